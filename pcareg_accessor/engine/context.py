@@ -20,7 +20,7 @@ class WindowContext(NamedTuple):
     options: Reference[SolverOptions]
     plan: Reference[ExecutionPlan]
     solver_address: int
-    slider_address: int
+    aggregator_address: int
     hook_addresses: tuple[int, int]  # of the solver's functions in a stage's SOLVER_HOOKS, or 0
     window_indices: MatrixBuffer  # by step, as are the next two
     starts: MatrixBuffer

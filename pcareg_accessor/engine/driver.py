@@ -17,7 +17,7 @@ from . import batches, kernel, pairs, planner, workspace
 from .compiler.jit import compile_entry_point, compile_to_address
 from .context import call_solver, call_stage
 from .moments.reader import BRANCHING_FACTOR, LEVELS, RowArrays, call_transform_row
-from .moments.sliding import advance_slider, call_advance_slider
+from .moments.sliding import advance_aggregator, call_advance_aggregator
 from .moments.state import get_state_size
 from .moments.transforms import transform_row
 from .spec import (
@@ -209,7 +209,7 @@ class _Pass:
         check_memory(workspace_bytes, "The workspace of one thread")
         run_jobs = compile_entry_point(kernel.run_jobs, variant)
         solver = compile_to_address(workload.solver.solve, call_solver, variant)
-        slider = compile_to_address(advance_slider, call_advance_slider, variant)
+        aggregator = compile_to_address(advance_aggregator, call_advance_aggregator, variant)
         transform = (
             compile_to_address(transform_row, call_transform_row, variant)
             if self.source_count > 1
@@ -235,7 +235,7 @@ class _Pass:
         program = kernel.Program(
             *settings,
             solver,
-            slider,
+            aggregator,
             transform,
             self._compile_hooks(),
             self.source,

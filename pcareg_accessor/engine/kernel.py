@@ -17,7 +17,12 @@ from .context import StageIndices, WindowContext, call_stage
 from .moments.correlation import allocate_correlation, get_correlation_size
 from .moments.reader import Reader, RowArrays
 from .moments.row_cache import fill_row_cache
-from .moments.sliding import STACK, Slider, call_advance_slider, get_slider_moments
+from .moments.sliding import (
+    STACK,
+    SlidingAggregator,
+    call_advance_aggregator,
+    get_aggregator_moments,
+)
 from .moments.state import MomentLayout, get_state_size
 from .outputs import STATUS
 from .spec import (
@@ -53,7 +58,7 @@ class Program(NamedTuple):
     layout: OutputLayout
     plan: ExecutionPlan
     solver_address: int
-    slider_address: int
+    aggregator_address: int
     transform_address: int
     hook_addresses: tuple[int, int]
     source: int  # of the window's own moments
@@ -132,7 +137,7 @@ def run_jobs(
             options=create_reference(program.options, free),
             plan=create_reference(plan, free),
             solver_address=program.solver_address,
-            slider_address=program.slider_address,
+            aggregator_address=program.aggregator_address,
             hook_addresses=program.hook_addresses,
             window_indices=window_indices,
             starts=starts,
@@ -145,7 +150,7 @@ def run_jobs(
         ),
         free,
     )
-    slider = Slider(states, plan.stack_depth, starts, ends)
+    aggregator = SlidingAggregator(states, plan.stack_depth, starts, ends)
     code, bounds = create_reference(program, free), create_reference(windows, free)
     result = create_reference(destination, free)
 
@@ -157,7 +162,7 @@ def run_jobs(
             if task.cancelled[0]:
                 return
             context.step = step
-            fit_window(context, slider, code, workspace)
+            fit_window(context, aggregator, code, workspace)
             count_statuses(context, job, task.status_counts)
             collect_outputs(result, records, sizes.q, get_subbuffer(pending, pending_count, 0))
             pending_count += 1
@@ -202,13 +207,15 @@ def load_jobs(
 @inlined
 def fit_window(
     context: Reference[WindowContext],
-    slider: Slider,
+    aggregator: SlidingAggregator,
     program: Reference[Program],
     workspace: MatrixBuffer,
 ) -> None:
     step, stages = context.step, program.stages
-    call_advance_slider(context.slider_address, slider, context.reader, step, context.step_count)
-    context.window.moments = get_slider_moments(slider, step)
+    call_advance_aggregator(
+        context.aggregator_address, aggregator, context.reader, step, context.step_count
+    )
+    context.window.moments = get_aggregator_moments(aggregator, step)
     for i in range(len(stages)):
         if stages[i, INDICES] >= 0:
             context.stage_indices = program.stage_indices[stages[i, INDICES]]

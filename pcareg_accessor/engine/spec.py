@@ -114,8 +114,8 @@ class Workload(NamedTuple):
 class ExecutionPlan(NamedTuple):
     """The buffer sizes of one pass."""
 
-    stack_depth: int  # of the window's slider
-    stack_capacity: int  # the moment states that the sliders of one stage may hold in total
+    stack_depth: int  # of the window's aggregator
+    stack_capacity: int  # the moment states that the aggregators of one stage may hold in total
     maximum_steps: int  # windows in one job
     write_interval: int  # steps between writes to the result
     block_length: int  # rows in a block of the block table's lowest level

@@ -10,7 +10,7 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
 from ..context import WindowContext, gather_stage_index
 from ..spec import ExecutionPlan
-from .sliding import STACK, Slider, call_advance_slider, get_slider_moments
+from .sliding import STACK, SlidingAggregator, call_advance_aggregator, get_aggregator_moments
 from .state import clear_state, merge_states
 
 
@@ -21,67 +21,67 @@ class Blocks(NamedTuple):
     purged: bool
     depth: int
     edges: MatrixBuffer  # the rows of `edges.compute_block_edges`, by step
-    slider_states: MatrixBuffer
+    aggregator_states: MatrixBuffer
     prefixes: MatrixBuffer  # the union of the blocks before each edge
     suffixes: MatrixBuffer  # and of those after it
 
 
 @inlined
 def _get_sizes(count: int, purged: bool, plan: ExecutionPlan) -> tuple[int, int]:
-    """Return the number of sliders and their depth."""
-    slider_count = 3 * count if purged else count
-    return slider_count, min(max(plan.stack_capacity // slider_count, 2), plan.stack_depth)
+    """Return the number of aggregators and their depth."""
+    aggregator_count = 3 * count if purged else count
+    return aggregator_count, min(max(plan.stack_capacity // aggregator_count, 2), plan.stack_depth)
 
 
 def get_blocks_size(count: int, purged: bool, state_size: int, plan: ExecutionPlan) -> int:
     """Return the workspace that `allocate_blocks` takes."""
-    slider_count, depth = _get_sizes(count, purged, plan)
-    state_count = slider_count * (STACK + depth) + 2 * (count + 1)
-    return (slider_count + 1) * plan.maximum_steps + state_count * state_size
+    aggregator_count, depth = _get_sizes(count, purged, plan)
+    state_count = aggregator_count * (STACK + depth) + 2 * (count + 1)
+    return (aggregator_count + 1) * plan.maximum_steps + state_count * state_size
 
 
 @kernel
 def allocate_blocks(
     context: Reference[WindowContext], count: int, purged: bool, workspace: MatrixBuffer
 ) -> tuple[Blocks, MatrixBuffer]:
-    slider_count, depth = _get_sizes(count, purged, context.plan)
+    aggregator_count, depth = _get_sizes(count, purged, context.plan)
     size = context.reader.layout.state_size
-    edges, workspace = allocate_buffer(workspace, slider_count + 1, context.plan.maximum_steps)
-    states, workspace = allocate_buffer(workspace, slider_count * (STACK + depth), size)
+    edges, workspace = allocate_buffer(workspace, aggregator_count + 1, context.plan.maximum_steps)
+    states, workspace = allocate_buffer(workspace, aggregator_count * (STACK + depth), size)
     prefixes, workspace = allocate_buffer(workspace, count + 1, size)
     suffixes, workspace = allocate_buffer(workspace, count + 1, size)
     return Blocks(count, purged, depth, edges, states, prefixes, suffixes), workspace
 
 
 @inlined
-def _get_slider(blocks: Reference[Blocks], index: int) -> Slider:
-    """Sliders are indexed by block, then by the range before one, then by the range after."""
+def _get_aggregator(blocks: Reference[Blocks], index: int) -> SlidingAggregator:
+    """Aggregators are indexed by block, then by the range before one, then by the range after."""
     n = blocks.block_count
     start = index if index < n else 0 if index < 2 * n else index + 1
     end = index + 1 if index < 2 * n else n
-    states = get_subbuffer(blocks.slider_states, index * (STACK + blocks.depth), 0)
+    states = get_subbuffer(blocks.aggregator_states, index * (STACK + blocks.depth), 0)
     starts, ends = get_subbuffer(blocks.edges, start, 0), get_subbuffer(blocks.edges, end, 0)
-    return Slider(states, blocks.depth, starts, ends)
+    return SlidingAggregator(states, blocks.depth, starts, ends)
 
 
 @kernel
 def get_block_moments(blocks: Reference[Blocks], index: int, step: int) -> MatrixBuffer:
-    return get_slider_moments(_get_slider(blocks, index), step)
+    return get_aggregator_moments(_get_aggregator(blocks, index), step)
 
 
 @kernel
 def advance_blocks(blocks: Reference[Blocks], context: Reference[WindowContext]) -> None:
     """Move every block to the current window."""
     n, step, layout = blocks.block_count, context.step, context.reader.layout
-    slider_count = 3 * n if blocks.purged else n
+    aggregator_count = 3 * n if blocks.purged else n
     if step == 0:
         for later_step in range(context.step_count):
-            for edge in range(slider_count + 1):
+            for edge in range(aggregator_count + 1):
                 blocks.edges[edge, later_step] = gather_stage_index(context, edge, later_step)
-    for index in range(slider_count):
-        slider = _get_slider(blocks, index)
-        call_advance_slider(
-            context.slider_address, slider, context.reader, step, context.step_count
+    for index in range(aggregator_count):
+        aggregator = _get_aggregator(blocks, index)
+        call_advance_aggregator(
+            context.aggregator_address, aggregator, context.reader, step, context.step_count
         )
     if blocks.purged:
         return

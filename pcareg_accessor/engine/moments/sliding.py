@@ -13,12 +13,12 @@ from ..compiler.simd import reduce_any
 from .reader import Reader, add_blocks, add_rows
 from .state import clear_state, merge_states
 
-# The rows of `Slider.states`, and the entries of its first row.
+# The rows of `SlidingAggregator.states`, and the entries of its first row.
 METADATA, FORWARD, UNION, STACK = range(4)
 PIVOT, CURSOR, FIRST_STEP, LAST_STEP = range(4)
 
 
-class Slider(NamedTuple):
+class SlidingAggregator(NamedTuple):
     states: MatrixBuffer  # STACK + depth rows
     depth: int
     starts: MatrixBuffer  # by step
@@ -26,15 +26,21 @@ class Slider(NamedTuple):
 
 
 @indirect
-def call_advance_slider(
-    address: int, slider: Slider, reader: Reference[Reader], step: int, step_count: int
+def call_advance_aggregator(
+    address: int,
+    aggregator: SlidingAggregator,
+    reader: Reference[Reader],
+    step: int,
+    step_count: int,
 ) -> None:
-    """Call `advance_slider`, which is compiled once for all the stages."""
+    """Call `advance_aggregator`, which is compiled once for all the stages."""
 
 
-def advance_slider(slider: Slider, reader: Reference[Reader], step: int, step_count: int) -> None:
+def advance_aggregator(
+    aggregator: SlidingAggregator, reader: Reference[Reader], step: int, step_count: int
+) -> None:
     """Move to the rows in [starts[step], ends[step]). Call it for each step in order."""
-    states, depth, starts, ends = slider
+    states, depth, starts, ends = aggregator
     forward, union = get_subbuffer(states, FORWARD, 0), get_subbuffer(states, UNION, 0)
     size, end = reader.layout.state_size, ends[step]
     if step == 0 or step > get_scalar_pointer(get_subbuffer(states, METADATA, LAST_STEP))[0]:
@@ -67,7 +73,7 @@ def advance_slider(slider: Slider, reader: Reference[Reader], step: int, step_co
 
 
 @inlined
-def get_slider_moments(slider: Slider, step: int) -> MatrixBuffer:
-    """Return the moments of the window that `advance_slider` moved to."""
-    has_backward_part = reduce_any(slider.starts[step] < slider.states[PIVOT])
-    return get_subbuffer(slider.states, UNION if has_backward_part else FORWARD, 0)
+def get_aggregator_moments(aggregator: SlidingAggregator, step: int) -> MatrixBuffer:
+    """Return the moments of the window that `advance_aggregator` moved to."""
+    has_backward_part = reduce_any(aggregator.starts[step] < aggregator.states[PIVOT])
+    return get_subbuffer(aggregator.states, UNION if has_backward_part else FORWARD, 0)

@@ -6,7 +6,7 @@ from ..compiler.buffers import MatrixBuffer
 from ..compiler.signatures import Reference
 from ..compiler.simd import reduce_any, where
 from ..context import WindowContext
-from ..moments import pairs
+from ..moments import consecutive_rows
 from ..moments.reader import DIFFERENCES
 from ..moments.residuals import NEARLY_EXACT, sum_residual_products
 from ..moments.state import WEIGHT
@@ -15,16 +15,22 @@ from ..spec import ExecutionPlan, Workload
 
 INDEX_COUNT = 1
 SOURCE_COUNT = DIFFERENCES + 1
-prepare_indices = pairs.find_second_rows
-estimate_cost = pairs.estimate_pairs_cost
+prepare_indices = consecutive_rows.find_second_rows
+estimate_cost = consecutive_rows.estimate_cost
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
-    return pairs.get_pairs_size(workload, plan) + workload.regressor_count + workload.target_count
+    return (
+        consecutive_rows.get_workspace_size(workload, plan)
+        + workload.regressor_count
+        + workload.target_count
+    )
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    squares, workspace = pairs.compute_pair_squares(context, DIFFERENCES, False, workspace)
+    squares, workspace = consecutive_rows.compute_sums_of_squares(
+        context, DIFFERENCES, False, workspace
+    )
     outputs = context.outputs
     for t in range(context.window.q):
         ssr, numerator = (

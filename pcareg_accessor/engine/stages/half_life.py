@@ -6,7 +6,7 @@ from ..compiler.buffers import MatrixBuffer
 from ..compiler.signatures import Reference
 from ..compiler.simd import log2, reduce_any, where
 from ..context import WindowContext
-from ..moments import pairs
+from ..moments import consecutive_rows
 from ..moments.reader import DIFFERENCES, LAGS, LEVELS
 from ..moments.residuals import NEARLY_EXACT, sum_residual_products
 from ..outputs import HALF_LIFE, RMSE, RSQUARED
@@ -14,23 +14,27 @@ from ..spec import ExecutionPlan, Workload
 
 INDEX_COUNT = 1
 SOURCE_COUNT = LAGS + 1
-prepare_indices = pairs.find_second_rows
+prepare_indices = consecutive_rows.find_second_rows
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
     return (
-        3 * pairs.get_pairs_size(workload, plan) + workload.regressor_count + workload.target_count
+        3 * consecutive_rows.get_workspace_size(workload, plan)
+        + workload.regressor_count
+        + workload.target_count
     )
 
 
 def estimate_cost(workload: Workload) -> float:
-    return 3 * pairs.estimate_pairs_cost(workload)
+    return 3 * consecutive_rows.estimate_cost(workload)
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    current, workspace = pairs.compute_pair_squares(context, LEVELS, True, workspace)
-    difference, workspace = pairs.compute_pair_squares(context, DIFFERENCES, True, workspace)
-    lagged, workspace = pairs.compute_pair_squares(context, LAGS, True, workspace)
+    current, workspace = consecutive_rows.compute_sums_of_squares(context, LEVELS, True, workspace)
+    difference, workspace = consecutive_rows.compute_sums_of_squares(
+        context, DIFFERENCES, True, workspace
+    )
+    lagged, workspace = consecutive_rows.compute_sums_of_squares(context, LAGS, True, workspace)
     outputs = context.outputs
     for t in range(context.window.q):
         # 2 Cov(a, b) = Var(a) + Var(b) - Var(a - b)

@@ -15,7 +15,7 @@ from .correlation import (
     get_correlation_size,
     standardise_moments,
 )
-from .sliding import STACK, Slider, call_advance_slider, get_slider_moments
+from .sliding import STACK, SlidingAggregator, call_advance_aggregator, get_aggregator_moments
 from .state import get_state_size
 
 
@@ -30,20 +30,20 @@ def find_second_rows(data: Data, bounds: Bounds, options: SolverOptions) -> Inde
     return np.broadcast_to(starts, (1, *data.y.shape[:2], len(bounds.start)))
 
 
-def get_pairs_size(workload: Workload, plan: ExecutionPlan) -> int:
-    """Return the workspace that `compute_pair_squares` takes."""
+def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+    """Return the workspace that `compute_sums_of_squares` takes."""
     k, q = workload.regressor_count, workload.target_count
     states = (STACK + plan.stack_depth) * get_state_size(k, q)
     return q + plan.maximum_steps + states + get_correlation_size(k, q) + 2 * k
 
 
-def estimate_pairs_cost(workload: Workload) -> float:
+def estimate_cost(workload: Workload) -> float:
     k, q = workload.regressor_count, workload.target_count
     return 10 * get_state_size(k, q) + q * k * k
 
 
 @kernel
-def compute_pair_squares(
+def compute_sums_of_squares(
     context: Reference[WindowContext], source: int, centred: bool, workspace: MatrixBuffer
 ) -> tuple[MatrixBuffer, MatrixBuffer]:
     """Return each target's sum of squared residuals of a row source, and the remaining workspace.
@@ -56,13 +56,15 @@ def compute_pair_squares(
     states, workspace = allocate_buffer(workspace, STACK + plan.stack_depth, sizes.state_size)
     for later_step in range(context.step_count if step == 0 else 0):
         starts[later_step] = gather_stage_index(context, 0, later_step)
-    reader, slider = (
+    reader, aggregator = (
         create_reference(context.reader, workspace),
-        Slider(states, plan.stack_depth, starts, context.ends),
+        SlidingAggregator(states, plan.stack_depth, starts, context.ends),
     )
     reader.source = source
-    call_advance_slider(context.slider_address, slider, reader, step, context.step_count)
-    moments = get_slider_moments(slider, step)
+    call_advance_aggregator(
+        context.aggregator_address, aggregator, reader, step, context.step_count
+    )
+    moments = get_aggregator_moments(aggregator, step)
     correlation, workspace = allocate_correlation(sizes, context.window.layout, moments, workspace)
     temporaries, workspace = allocate_buffer(workspace, 2, sizes.k)
     window = create_reference(correlation, workspace)
