@@ -248,6 +248,15 @@ def where(
 
 
 @intrinsic
+def full_like(typing_context: Context, vector: types.Type, value: types.Type) -> Intrinsic:
+    """Return a vector or mask of the same type as `vector`, with `value` in every lane."""
+    if not isinstance(vector, _VectorType):
+        return None
+    # numba broadcasts `value` when it casts it to the second parameter's type.
+    return define_intrinsic(vector(vector, vector), lambda builder, _, filled: filled)
+
+
+@intrinsic
 def count_true(typing_context: Context, mask: types.Type) -> Intrinsic:
     """Return the number of true lanes."""
     return define_intrinsic(

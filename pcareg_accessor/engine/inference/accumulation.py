@@ -17,8 +17,9 @@ def clear_covariances(context: Reference[WindowContext], records: MatrixBuffer) 
     for t in range(context.window.q):
         for j in range(term_count):
             records[t, layout.standard_errors + j] = 0.0
-        for j in range(term_count * term_count if context.options.with_covariance else 0):
-            records[t, layout.covariance + j] = 0.0
+        if context.options.with_covariance:
+            for j in range(term_count * term_count):
+                records[t, layout.covariance + j] = 0.0
 
 
 @kernel
@@ -32,14 +33,18 @@ def add_outer_product(
     variances = get_subbuffer(record, 0, layout.standard_errors)
     for i in range(term_count):
         variances[i] += factor * vector[i] * vector[i]
-    for i in range(term_count if context.options.with_covariance else 0):
-        for j in range(i):
-            record[layout.covariance + i * term_count + j] += factor * vector[i] * vector[j]
+    if context.options.with_covariance:
+        for i in range(term_count):
+            for j in range(i):
+                record[layout.covariance + i * term_count + j] += factor * vector[i] * vector[j]
 
 
 @kernel
 def finish_covariance(
-    context: Reference[WindowContext], t: int, degrees_of_freedom: FloatVector, cause: FloatVector
+    context: Reference[WindowContext],
+    t: int,
+    degrees_of_freedom: FloatVector,
+    cause: FloatVector | int,
 ) -> None:
     """Take square roots. A variance that is NaN or negative becomes inf, if the fit succeeded.
 
@@ -59,14 +64,15 @@ def finish_covariance(
         record[errors + i] = (
             where(record[errors + i] >= 0.0, record[errors + i], np.inf) + nan_if_failed
         )
-    for i in range(term_count if context.options.with_covariance else 0):
-        record[layout.covariance + i * term_count + i] = record[errors + i]
-        for j in range(i):
-            lower, upper = (
-                layout.covariance + i * term_count + j,
-                layout.covariance + j * term_count + i,
-            )
-            variances = record[errors + i] + record[errors + j]
-            record[lower] = record[upper] = where(variances < np.inf, record[lower], variances)
+    if context.options.with_covariance:
+        for i in range(term_count):
+            record[layout.covariance + i * term_count + i] = record[errors + i]
+            for j in range(i):
+                lower, upper = (
+                    layout.covariance + i * term_count + j,
+                    layout.covariance + j * term_count + i,
+                )
+                variances = record[errors + i] + record[errors + j]
+                record[lower] = record[upper] = where(variances < np.inf, record[lower], variances)
     for i in range(term_count):
         record[errors + i] = sqrt(record[errors + i])

@@ -5,7 +5,7 @@ import numpy as np
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, gather, get_subbuffer
 from ..compiler.jit import kernel
 from ..compiler.signatures import Reference
-from ..compiler.simd import FloatVector, reduce_any, where
+from ..compiler.simd import FloatVector, full_like, reduce_any, where
 from ..context import WindowContext
 from ..moments.reader import load_row
 from ..moments.state import COUNT
@@ -65,10 +65,11 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         for t in range(window.q):
             for j in range(layout.standard_errors, layout.standard_errors + term_count):
                 outputs[t, j] += factor * partial[t, j]
-            for j in range(term_count * term_count if context.options.with_covariance else 0):
-                outputs[t, layout.covariance + j] += factor * partial[t, layout.covariance + j]
+            if context.options.with_covariance:
+                for j in range(term_count * term_count):
+                    outputs[t, layout.covariance + j] += factor * partial[t, layout.covariance + j]
     for t in range(window.q):
-        finish_covariance(context, t, row_count + np.inf, 0.0 * row_count + TOO_FEW_CLUSTERS)
+        finish_covariance(context, t, full_like(row_count, np.inf), TOO_FEW_CLUSTERS)
 
 
 @kernel
@@ -87,7 +88,7 @@ def _sum_over_clusters(
     for i in range(value_count):
         sums[i] = 0.0
     # Each lane follows the links from the first row of one cluster after another.
-    first_row, row, cluster_count, cluster_size = start - 1.0, end, 0.0 * end, 0.0 * end
+    first_row, row, cluster_count, cluster_size = start - 1.0, end, 0.0, 0.0
     while True:
         is_searching = (row >= end) & (first_row < end)
         while reduce_any(is_searching):

@@ -150,7 +150,9 @@ def _cut_windows(
                         upper = min(time_offsets[time_indices[edge] + 1], end)
                         edge = upper if cumulative[lower] + cumulative[upper] < goal else lower
                     edges[g] = max(edge, edges[g - 1])
-                for g in range(count if purge else 0):
+                if not purge:
+                    continue
+                for g in range(count):
                     lower, upper = edges[g], edges[g + 1]
                     if has_repeats and lower < end:
                         lower = max(time_offsets[max(time_indices[lower] - purge, 0)], start)

@@ -29,11 +29,11 @@ def describe_interval(
     """Write Var(a) and Cov(a, d) for each term, and then Var(d)."""
     window, options, record = context.window, context.options, get_subbuffer(context.outputs, t, 0)
     k, term_count, ratios = window.k, window.k + 1, workspace
-    mean_ratio = 0.0 * block_count
+    mean_ratio = 0.0
     for g in range(BLOCK_COUNT):
-        fit_squares = refit_squares = product = 1.0 + 0.0 * block_count
+        fit_squares = refit_squares = product = 1.0
         for j in range(k):
-            scale = options.parameters[j] + 0.0 * block_count
+            scale = options.parameters[j]
             if options.scale:
                 scale = window.columns[NORM, j] * window.columns[INVERSE_NORM, k + t]
             slope, refit = (
@@ -51,7 +51,7 @@ def describe_interval(
         (block_count - 1.0) / block_count,
     )
     for j in range(term_count):
-        mean = variance = covariance = 0.0 * block_count
+        mean = variance = covariance = 0.0
         for g in range(BLOCK_COUNT):
             mean += ratios[g] * deviations[g, j] / block_count
         for g in range(BLOCK_COUNT):
@@ -59,7 +59,7 @@ def describe_interval(
             variance += centred * centred
             covariance += centred * (ratios[g] - mean_ratio)
         terms[j], terms[term_count + j] = factor * variance, factor * covariance
-    variance = 0.0 * block_count
+    variance = 0.0
     for g in range(BLOCK_COUNT):
         variance += (
             factor * deviations[g, term_count] * (ratios[g] - mean_ratio) * (ratios[g] - mean_ratio)

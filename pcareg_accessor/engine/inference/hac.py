@@ -7,10 +7,11 @@ import numpy as np
 
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.signatures import Reference
-from ..compiler.simd import reduce_any, where
+from ..compiler.simd import full_like, reduce_any, where
 from ..context import WindowContext
 from ..moments.reader import load_row
 from ..moments.state import COUNT
+from ..outputs import TOO_FEW_BLOCKS
 from ..spec import ExecutionPlan, Workload
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 from .influence import compute_influence, estimate_row_cost, get_influence_size, prepare_influence
@@ -35,7 +36,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         sums[i] = 0.0
     clear_covariances(context, outputs)
     row, end = context.starts[context.step], context.ends[context.step]
-    factor, position, remaining_steps = 0.0 * row + 1.0 / length, 0, length
+    factor, position, remaining_steps = full_like(row, 1.0 / length), 0, length
     while remaining_steps:
         load_row(reader, row, row < end)
         is_skipped = (row < end) & (reader.loaded[COUNT] == 0.0)
@@ -45,12 +46,13 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         compute_influence(context, influence)
         row += 1.0
         remaining_steps -= 0 if reduce_any(row < end) else 1
-        for i in range(q * term_count if length > 1 else 0):
-            sums[i] += influence.values[i] - ring[position, i]
-            ring[position, i] = influence.values[i]
+        if length > 1:
+            for i in range(q * term_count):
+                sums[i] += influence.values[i] - ring[position, i]
+                ring[position, i] = influence.values[i]
         position = position + 1 if position + 1 < length else 0
         for t in range(q):
             vector = get_subbuffer(sums if length > 1 else influence.values, t, 0)
             add_outer_product(context, get_subbuffer(outputs, t, 0), vector, factor)
     for t in range(q):
-        finish_covariance(context, t, factor + np.inf, 0.0 * factor)  # the normal distribution
+        finish_covariance(context, t, full_like(factor, np.inf), TOO_FEW_BLOCKS)

@@ -9,7 +9,7 @@ import numpy as np
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import kernel
 from ..compiler.signatures import Reference, create_reference, indirect
-from ..compiler.simd import FloatVector, maximum, reduce_any, where
+from ..compiler.simd import FloatVector, full_like, maximum, reduce_any, where
 from ..context import WindowContext, gather_stage_index
 from ..moments import blocks
 from ..moments.correlation import (
@@ -114,8 +114,10 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         is_needed, length = False, BLOCK_COUNT // count
         for t in range(q):
             is_needed |= reduce_any(block_counts[t] == count)
-        for g in range(count if is_needed else 0):
-            row_count = 0.0 * block_counts[0]
+        if not is_needed:
+            continue
+        for g in range(count):
+            row_count = 0.0
             for block in range(g * length, (g + 1) * length):
                 row_count += blocks.get_block_moments(row_blocks, block, context.step)[COUNT]
             blocks.merge_other_blocks(moments, row_blocks, context, g * length, (g + 1) * length)
@@ -151,7 +153,7 @@ def _choose_block_counts(context: Reference[WindowContext], block_counts: Matrix
             time_count == DISTINCT_TIMES, 2.0 / context.outputs[t, DURBIN_WATSON], 1.0
         )
         limit = size / (5.0 * maximum(serial_length, horizon) - 4.0) * (1.0 + 1e-9)
-        chosen = 0.0 * limit
+        chosen = 0.0
         for count in MERGED_BLOCK_COUNTS:
             chosen = maximum(where(limit >= count, count, 0.0), chosen)
         block_counts[t] = where(context.outputs[t, STATUS] <= WEAK, chosen, 0.0)
@@ -162,14 +164,14 @@ def _summarise_refits(
     context: Reference[WindowContext], t: int, deviations: MatrixBuffer, workspace: MatrixBuffer
 ) -> None:
     record, term_count = get_subbuffer(context.outputs, t, 0), context.window.k + 1
-    count = 0.0 * deviations[0, term_count]
+    count = full_like(deviations[0], 0.0)
     for g in range(BLOCK_COUNT):
         count += deviations[g, term_count]
     if context.hook_addresses[1]:
         call_describe_interval(context.hook_addresses[1], context, t, deviations, count, workspace)
     means, centred = allocate_buffer(workspace, 1, term_count)
     for j in range(term_count):
-        total = 0.0 * count
+        total = 0.0
         for g in range(BLOCK_COUNT):
             total += deviations[g, j]
         means[j] = total / count

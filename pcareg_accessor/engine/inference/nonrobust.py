@@ -7,7 +7,7 @@ from ..context import WindowContext
 from ..linalg.dense import factorise_correlation
 from ..moments.correlation import INVERSE_NORM, MEAN
 from ..moments.state import WEIGHT
-from ..outputs import DF_RESID, SSR
+from ..outputs import DF_RESID, SSR, TOO_FEW_BLOCKS
 from ..spec import ExecutionPlan, Workload
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 
@@ -38,4 +38,4 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             factor = variance * factors[i, i] if i < k else variance
             add_outer_product(context, get_subbuffer(outputs, t, 0), vector, factor)
     for t in range(window.q):
-        finish_covariance(context, t, outputs[t, DF_RESID], 0.0 * outputs[t, SSR])
+        finish_covariance(context, t, outputs[t, DF_RESID], TOO_FEW_BLOCKS)

@@ -43,7 +43,7 @@ def _evaluate_fractions(
         is_complement = ratio * (shape + 1.0) < 1.5
         a, b = where(is_complement, 0.5, shape), where(is_complement, shape, 0.5)
         x = where(is_complement, ratio, 1.0) / (1.0 + ratio)
-        previous_top = previous_bottom = top = 1.0 + 0.0 * x
+        previous_top = previous_bottom = top = 1.0
         bottom = 1.0 - (a + b) * x / (a + 1.0)
         fraction = top / bottom
         for m in range(1, 1000):
@@ -56,7 +56,7 @@ def _evaluate_fractions(
                 bottom + even * previous_bottom,
             )
             inverse = 1.0 / (previous_bottom + odd * bottom)
-            top, bottom = (previous_top + odd * top) * inverse, 1.0 + 0.0 * x
+            top, bottom = (previous_top + odd * top) * inverse, 1.0
             previous_top *= inverse
             previous_bottom *= inverse
             is_converging = abs(top - fraction) > 1e-14 * top

@@ -137,7 +137,7 @@ def _compute_by_tridiagonalisation(
     null_threshold = where(
         minimum_diagonal >= 1e-3 * maximum_diagonal, NULL_TOLERANCE * minimum_diagonal, -1.0
     )
-    unreliable, pending = active & False, active
+    unreliable, pending = False, active
     value = tridiagonal.compute_eigenvalue(band, size, 0, 1.001 * trace)
     largest, explained = value, 0.0
     for rank in range(min(component_count + 1, n)):
@@ -152,11 +152,12 @@ def _compute_by_tridiagonalisation(
         coordinates, remaining_workspace = allocate_buffer(workspace, 1, n)
         tridiagonal.compute_eigenvector(band, size, value, coordinates, remaining_workspace)
         for j in range(n):
-            vector[j] = coordinates[j] if size == n else 0.0 * value
+            vector[j] = coordinates[j] if size == n else 0.0
         if size == n:
             tridiagonal.apply_reflectors(basis, band, n, vector, True)
-        for i in range(size if size < n else 0):
-            add_multiple(vector, coordinates[i], get_subbuffer(basis, i, 0), n)
+        else:
+            for i in range(size):
+                add_multiple(vector, coordinates[i], get_subbuffer(basis, i, 0), n)
         for earlier in range(rank):
             other = get_subbuffer(out.vectors, earlier, 0)
             add_multiple(vector, -dot(vector, other, n), other, n)

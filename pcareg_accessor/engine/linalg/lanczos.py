@@ -105,7 +105,7 @@ def _has_converged(
     workspace: MatrixBuffer,
 ) -> bool:
     """Test the residuals from the last pair up, since that one converges last."""
-    vector, gap = workspace, 0.0 * trace
+    vector, gap = workspace, 0.0
     for step in range(pair_count + 1):
         rank = pair_count - 1 - step if step < pair_count else pair_count
         value = tridiagonal.compute_eigenvalue(band, size, rank, 1.001 * trace)

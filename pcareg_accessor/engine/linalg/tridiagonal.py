@@ -60,7 +60,7 @@ def compute_eigenvalue(
     band: MatrixBuffer, n: int, rank: int, upper_bound: FloatVector
 ) -> FloatVector:
     """Return the eigenvalue that `rank` others exceed, which lies in [0, upper_bound]."""
-    low, step = 0.0 * upper_bound, 0.25 * upper_bound
+    low, step = 0.0, 0.25 * upper_bound
     for _ in range(27):
         # Three trial values at once, to overlap their dependent chains of divisions.
         first, second, third = low + step, low + 2.0 * step, low + 3.0 * step
@@ -151,7 +151,7 @@ def factorise_shifted(
     band: MatrixBuffer, n: int, value: FloatVector, pivots: MatrixBuffer
 ) -> FloatVector:
     """Write the inverse pivots of `value` minus the band. Count the eigenvalues above `value`."""
-    inverse = greater_count = 0.0 * value
+    inverse = greater_count = 0.0
     for i in range(n):
         inverse = 1.0 / (
             value - band[DIAGONAL, i] - band[SUBDIAGONAL, i] * band[SUBDIAGONAL, i] * inverse

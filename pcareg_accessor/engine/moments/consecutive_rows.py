@@ -54,8 +54,9 @@ def compute_sums_of_squares(
     squares, workspace = allocate_buffer(workspace, 1, sizes.q)
     starts, workspace = allocate_buffer(workspace, 1, plan.maximum_steps)
     states, workspace = allocate_buffer(workspace, STACK + plan.stack_depth, sizes.state_size)
-    for later_step in range(context.step_count if step == 0 else 0):
-        starts[later_step] = gather_stage_index(context, 0, later_step)
+    if step == 0:
+        for later_step in range(context.step_count):
+            starts[later_step] = gather_stage_index(context, 0, later_step)
     reader, aggregator = (
         create_reference(context.reader, workspace),
         SlidingAggregator(states, plan.stack_depth, starts, context.ends),

@@ -3,7 +3,7 @@
 from ..compiler.buffers import MatrixBuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
-from ..compiler.simd import FloatVector, Mask, exp2, reduce_any, where
+from ..compiler.simd import FloatVector, Mask, exp2, full_like, reduce_any, where
 from ..context import WindowContext
 from ..outputs import SLOPES
 from .reader import load_row
@@ -53,9 +53,9 @@ def sum_residual_products(
     The workspace holds k + q vectors.
     """
     row, end = context.starts[context.step], context.ends[context.step]
-    squares = difference_squares = previous = 0.0 * row
-    pair_weight = lag_sum = current_sum = lag_squares = products = 0.0 * row
-    has_previous = active_mask & False
+    squares = difference_squares = previous = 0.0
+    pair_weight = lag_sum = current_sum = lag_squares = products = 0.0
+    has_previous = full_like(active_mask, False)
     while reduce_any(active_mask & (row < end)):
         load_row(context.reader, row, active_mask & (row < end))
         row += 1.0

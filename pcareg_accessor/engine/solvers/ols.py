@@ -66,9 +66,9 @@ def repair_refit(
             factors[i, j] = window.correlation[i, j]
     factorise_ldl(factors, k, 1.0 / MAXIMUM_VARIANCE_INFLATION, 0.0)
     invert_unit_lower(factors, lower, k)
-    nan_if_no_intercept = 0.0 * factors[0, 0]
+    nan_if_no_intercept = 0.0
     for i in range(k):  # row i of L⁻¹ spans a null direction if pivot i was dropped
-        is_null, shift, size = factors[i, i] == 0.0, 0.0 * factors[0, 0], 0.0 * factors[0, 0]
+        is_null, shift, size = factors[i, i] == 0.0, 0.0, 0.0
         for j in range(i + 1):
             is_involved = is_null & (abs(lower[i, j]) > _NULL_TOLERANCE)
             nan_if_unidentified[j] += where(is_involved, np.nan, 0.0)
@@ -83,9 +83,8 @@ def repair_refit(
             slopes[j] = window.correlation[k + t, j]
         solve_ldl(factors, slopes, k)
         for j in range(k):
-            slope = (
-                slopes[j] * columns[NORM, k + t] * columns[INVERSE_NORM, j] + 0.0 * columns[NORM, j]
-            )
+            slope = slopes[j] * columns[NORM, k + t] * columns[INVERSE_NORM, j]
+            slope += where(columns[NORM, j] >= 0.0, 0.0, np.nan)  # NaN if the norm is out of range
             intercept -= slope * columns[MEAN, j]
             refits[t, SLOPES + j] = where(
                 is_singular, slope + nan_if_unidentified[j], refits[t, SLOPES + j]

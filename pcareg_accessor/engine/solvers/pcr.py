@@ -81,7 +81,7 @@ def solve(
         if options.with_identification
         else trace
     )
-    explained = component_count = 0.0 * trace
+    explained = component_count = 0.0
     for a in range(maximum_count):
         value, vector = spectrum.values[a], get_subbuffer(spectrum.vectors, a, 0)
         active &= (value > 0.0) & ~(explained >= options.variance_fraction * trace)

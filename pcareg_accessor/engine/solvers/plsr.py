@@ -7,7 +7,7 @@ import numpy as np
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
-from ..compiler.simd import Mask, reduce_any, sqrt, where
+from ..compiler.simd import Mask, full_like, reduce_any, sqrt, where
 from ..linalg.dense import add_multiple, dot, multiply_symmetric
 from ..linalg.eigen import NULL_TOLERANCE, compute_error_scale
 from ..moments.correlation import WindowCorrelation, compute_column_scales
@@ -60,7 +60,7 @@ def _copy_direction(
 ) -> Mask:
     for j in range(k):
         out[j] = cross_products[j]
-    return active & False
+    return full_like(active, False)
 
 
 @kernel
@@ -106,10 +106,10 @@ def extract_components(
                     window, options, get_subbuffer(records, t, 0), first + t, True
                 )
         active, status = active_lanes & ~singular, where(singular, SINGULAR, OK)
-        explained = component_count = 0.0 * trace
+        explained = component_count = 0.0
 
         for a in range(options.component_count):
-            has_covariance = active & False
+            has_covariance = False
             for t in range(m):
                 for j in range(k):
                     has_covariance |= (

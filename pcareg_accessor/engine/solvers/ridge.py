@@ -51,23 +51,24 @@ def solve(
         best_scores[t] = np.inf
 
     size = compute_effective_count(window) - int(options.intercept)
-    for candidate in range(0 if options.is_refit else len(options.parameters)):
-        penalty = where(active, options.parameters[candidate], 1.0)
-        model_df = _factorise_penalised(band, k, penalty, pivots)[0] - constant_count / (
-            1.0 + penalty
-        )
-        competes = active & ((model_df <= 0.5 * size) | (candidate == 0))
-        if not reduce_any(competes):
-            break
-        factor = 1.0 / ((size - model_df) * (size - model_df))
-        for t in range(q):
-            projection = get_subbuffer(projections, t, 0)
-            tridiagonal.solve_shifted(band, k, pivots, projection, solved)  # gives -z
-            unexplained = 1.0 + dot(projection, solved, k) - penalty * dot(solved, solved, k)
-            score = where(model_df <= 0.5 * size, maximum(unexplained, 0.0) * factor, np.inf)
-            is_better = competes & ((score < best_scores[t]) | (candidate == 0))
-            best_scores[t] = where(is_better, score, best_scores[t])
-            outputs[t, HYPERPARAMETER] = where(is_better, penalty, outputs[t, HYPERPARAMETER])
+    if not options.is_refit:
+        for candidate in range(len(options.parameters)):
+            penalty = where(active, options.parameters[candidate], 1.0)
+            model_df = _factorise_penalised(band, k, penalty, pivots)[0] - constant_count / (
+                1.0 + penalty
+            )
+            competes = active & ((model_df <= 0.5 * size) | (candidate == 0))
+            if not reduce_any(competes):
+                break
+            factor = 1.0 / ((size - model_df) * (size - model_df))
+            for t in range(q):
+                projection = get_subbuffer(projections, t, 0)
+                tridiagonal.solve_shifted(band, k, pivots, projection, solved)  # gives -z
+                unexplained = 1.0 + dot(projection, solved, k) - penalty * dot(solved, solved, k)
+                score = where(model_df <= 0.5 * size, maximum(unexplained, 0.0) * factor, np.inf)
+                is_better = competes & ((score < best_scores[t]) | (candidate == 0))
+                best_scores[t] = where(is_better, score, best_scores[t])
+                outputs[t, HYPERPARAMETER] = where(is_better, penalty, outputs[t, HYPERPARAMETER])
 
     for t in range(q):
         penalty, slopes = outputs[t, HYPERPARAMETER], get_subbuffer(outputs, t, SLOPES)
@@ -91,9 +92,9 @@ def _build_matrix(
     k, sizes = window.k, window.sizes
     out_of_range = compute_column_scales(window, 0, k, scale, scales)[1]
     trace = dot(scales, scales, k)
-    included_count = constant_count = 0.0 * trace
+    included_count = constant_count = 0.0
     for j in range(k):
-        included_count += sizes.is_included[j] if sizes.drops_columns else 1.0 + 0.0 * trace
+        included_count += sizes.is_included[j] if sizes.drops_columns else 1.0
     factor = 1.0 if scale else sqrt(included_count / trace)
     for i in range(k):
         scales[i] *= factor
@@ -110,7 +111,7 @@ def _factorise_penalised(
 ) -> tuple[FloatVector, Mask]:
     """Factorise -(T + κ). Return the degrees of freedom, and where T + κ is safely definite."""
     positive_count = tridiagonal.factorise_shifted(band, k, -penalty, pivots)
-    inverse_trace = slope = 0.0 * penalty  # from the pivots' logarithmic derivatives
+    inverse_trace = slope = 0.0  # from the pivots' logarithmic derivatives
     for i in range(k):
         coupling = band[SUBDIAGONAL, i] * band[SUBDIAGONAL, i] * pivots[max(i - 1, 0)]
         slope = (coupling * slope - 1.0) * pivots[i]

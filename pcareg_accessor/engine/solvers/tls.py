@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
-from ..compiler.simd import FloatVector, Mask, maximum, minimum, reduce_any, sqrt, where
+from ..compiler.simd import FloatVector, Mask, full_like, maximum, minimum, reduce_any, sqrt, where
 from ..linalg import tridiagonal
 from ..linalg.dense import add_multiple, dot, factorise_correlation, solve_ldl
 from ..moments.correlation import (
@@ -76,7 +76,7 @@ def solve(
     factors, workspace = allocate_buffer(workspace, k, k)
     matrix, workspace = allocate_buffer(workspace, k, k)
     band, workspace = allocate_buffer(workspace, tridiagonal.BAND_ROWS, k)
-    maximum_noise = pole = 0.0 * columns[NORM, 0]
+    maximum_noise = pole = full_like(columns[NORM, 0], 0.0)
     for j in range(k):
         noise_scales[j] = options.parameters[j] * (
             1.0 if options.scale else columns[INVERSE_NORM, j]
@@ -205,7 +205,7 @@ def _solve_secular_equation(
         maximum((target_variance + dot(projection, projection, k)) / unexplained, pole),
         active_targets,
     )
-    scale, correction = 1.0 / unexplained, 0.0 * root
+    scale, correction = 1.0 / unexplained, full_like(root, 0.0)
     for _ in range(100):
         tridiagonal.factorise_shifted(band, k, root, pivots)
         tridiagonal.solve_shifted(band, k, pivots, projection, solved)

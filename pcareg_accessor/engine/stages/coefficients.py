@@ -28,8 +28,9 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     if not options.cross_validate:
         for t in range(window.q):
             outputs[t, HYPERPARAMETER] = options.hyperparameter
-    for t in range(window.q if options.with_identification else 0):
-        outputs[t, IDENTIFIED] = 1.0
+    if options.with_identification:
+        for t in range(window.q):
+            outputs[t, IDENTIFIED] = 1.0
     estimate_coefficients(context.solver_address, window, options, outputs, workspace)
     if context.is_short.size:
         is_short = gather(context.is_short, (context.window_indices[context.step],)) > 0.0
@@ -41,7 +42,9 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
 @kernel
 def _discard_fits(context: Reference[WindowContext], lanes: Mask, status: float) -> None:
     outputs = context.outputs
-    for t in range(context.window.q if reduce_any(lanes) else 0):
+    if not reduce_any(lanes):
+        return
+    for t in range(context.window.q):
         is_discarded = lanes & (outputs[t, STATUS] != TOO_FEW_ROWS)
         outputs[t, STATUS] = where(is_discarded, status, outputs[t, STATUS])
         for j in range(context.window.k + 1):
@@ -75,4 +78,4 @@ def estimate_coefficients(
             slope = outputs[t, SLOPES + j] * norm * columns[INVERSE_NORM, j]
             outputs[t, SLOPES + j] = slope
             intercept -= slope * columns[MEAN, j]
-        outputs[t, INTERCEPT] = intercept if options.intercept else 0.0 * norm
+        outputs[t, INTERCEPT] = intercept if options.intercept else where(norm >= 0.0, 0.0, np.nan)

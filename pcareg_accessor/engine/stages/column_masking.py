@@ -23,14 +23,17 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     k, layout, options = context.window.k, context.window.layout, context.options
     for j in range(k):
         is_dropped = context.reader.layout.is_included[j] == 0.0
+        if not reduce_any(is_dropped):
+            continue
         mask = where(is_dropped, np.nan, 0.0)
-        for t in range(context.window.q if reduce_any(is_dropped) else 0):
+        for t in range(context.window.q):
             record = get_subbuffer(context.outputs, t, 0)
             record[SLOPES + j] += mask
             record[layout.standard_errors + 1 + j] += mask
-            for i in range(k + 1 if options.with_covariance else 0):
-                record[layout.covariance + (1 + j) * (k + 1) + i] += mask
-                record[layout.covariance + i * (k + 1) + 1 + j] += mask
+            if options.with_covariance:
+                for i in range(k + 1):
+                    record[layout.covariance + (1 + j) * (k + 1) + i] += mask
+                    record[layout.covariance + i * (k + 1) + 1 + j] += mask
             if options.with_components:
                 record[layout.centres + j] += mask
                 record[layout.column_resid_std + j] += mask

@@ -30,7 +30,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     residual_df = count - record[MODEL_DF] - int(context.options.intercept)
     factor = where(residual_df > 0.0, count / (residual_df * window.moments[WEIGHT]), np.nan)
     for j in range(window.k):
-        variance = 0.0 * count
+        variance = 0.0
         for a in range(context.options.component_count):
             section = get_section(layout, record, a)
             loading = get_vector(layout, section, X_LOADINGS)[j] * record[layout.scales + j]
