@@ -34,10 +34,12 @@ def compute_scores(
     """
     for series in range(out.shape[2]):
         for group in range(out.shape[3]):
-            scores, own_errors = out[:, :, series, group], errors[:, series]
-            span = order[group_offsets[group] : group_offsets[group + 1]]
+            scores, series_errors = out[:, :, series, group], errors[:, series]
+            group_rows = order[group_offsets[group] : group_offsets[group + 1]]
             times = time_indices[group_offsets[group] : group_offsets[group + 1]]
-            count = _select_rows(mean_errors[series], own_errors, span, times, rows, scores[N])
+            count = _find_scored_rows(
+                mean_errors[series], series_errors, group_rows, times, rows, scores[N]
+            )
             if count == 0:
                 continue
             time_count = rows[1, count - 1] + 1
@@ -46,8 +48,8 @@ def compute_scores(
                 if scores[N, method]:
                     scores[TEST_DF, method] = block_count - 1
                     _score_method(
-                        own_errors[method],
-                        own_errors[0],
+                        series_errors[method],
+                        series_errors[0],
                         mean_errors[series],
                         rows[:, :count],
                         block_sums[:, :block_count],
@@ -56,7 +58,7 @@ def compute_scores(
 
 
 @kernel
-def _select_rows(
+def _find_scored_rows(
     mean_errors: FloatArray,
     errors: FloatArray,
     order: IndexArray,
@@ -102,9 +104,8 @@ def _score_method(
     total = ols_total = mean_total = 0.0
     for block in range(block_count):
         # The first blocks take the remainder.
-        end_time = time_count // block_count * (block + 1) + min(
-            time_count % block_count, block + 1
-        )
+        end_time = time_count // block_count * (block + 1)
+        end_time += min(time_count % block_count, block + 1)
         squares = ols_squares = adjusted_gain = 0.0
         first = i
         while i < count and rows[1, i] < end_time:
@@ -115,10 +116,8 @@ def _score_method(
             adjusted_gain += 2.0 * mean_error * (mean_error - error)  # e₀² - e² + (e₀ - e)²
             i += 1
         total, ols_total = total + squares, ols_total + ols_squares
-        block_sums[0, block], block_sums[1, block] = (
-            math.log(squares / ols_squares),
-            adjusted_gain / (i - first),
-        )
+        block_sums[0, block] = math.log(squares / ols_squares)
+        block_sums[1, block] = adjusted_gain / (i - first)
     scores[RMSE] = math.sqrt(total / count)
     scores[R2_VS_OLS], scores[R2_VS_MEAN] = 1.0 - total / ols_total, 1.0 - total / mean_total
     scores[DM_TEST] = _compute_t_statistic(block_sums[0], 1e-10)
@@ -161,11 +160,9 @@ def compute_hedge_scores(
                     continue
                 hedged = errors[series, row] + params[0, series, window]
                 anchor = anchor if count else hedged
-                count, total, squares = (
-                    count + 1,
-                    total + (hedged - anchor),
-                    squares + (hedged - anchor) ** 2,
-                )
+                count += 1
+                total += hedged - anchor
+                squares += (hedged - anchor) ** 2
                 if previous >= 0 and window != previous:
                     change_count += 1.0
                     for j in range(1, len(params)):

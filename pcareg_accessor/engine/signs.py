@@ -22,19 +22,19 @@ def choose_signs(
     `output_indices` lists the windows in time order, and `group_offsets` splits that list.
     """
     for component, panel, target in np.ndindex(out.shape[:3]):
-        path, signs = vectors[component, :, panel, target], out[component, panel, target]
+        vector_series, signs = vectors[component, :, panel, target], out[component, panel, target]
         for group in range(len(group_offsets) - 1):
             previous = -1
             for i in range(group_offsets[group], group_offsets[group + 1]):
                 window = output_indices[i]
                 total = inner_product = 0.0
                 is_solved = has_overlap = False
-                for j in range(len(path)):  # a dropped column is NaN
-                    if not np.isnan(path[j, window]):
-                        is_solved, total = True, total + path[j, window]
-                        if previous >= 0 and not np.isnan(path[j, previous]):
+                for j in range(len(vector_series)):  # a dropped column is NaN
+                    if not np.isnan(vector_series[j, window]):
+                        is_solved, total = True, total + vector_series[j, window]
+                        if previous >= 0 and not np.isnan(vector_series[j, previous]):
                             has_overlap = True
-                            inner_product += path[j, window] * path[j, previous]
+                            inner_product += vector_series[j, window] * vector_series[j, previous]
                 if not is_solved:
                     continue
                 if component == 0 and abs(total) > TOLERANCE:
@@ -42,7 +42,7 @@ def choose_signs(
                 elif has_overlap:
                     criterion = inner_product * signs[previous]
                 else:
-                    criterion = _find_largest_entry(path[:, window])
+                    criterion = _find_largest_entry(vector_series[:, window])
                 signs[window] = -1 if criterion < 0 else 1
                 previous = window
 

@@ -205,15 +205,15 @@ def minimum(a: FloatVector, b: FloatVector) -> FloatVector:
 
 def _register_operations() -> None:
     number, mask = FloatVectorType, MaskType
-    for name, code in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+    for name, instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
         for function in getattr(operator, name), getattr(operator, f"i{name}"):
-            _register_operation(function, 2, number, number, _emit_instruction(code))
+            _register_operation(function, 2, number, number, _emit_instruction(instruction))
     for name, symbol in ("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="):
         emit = _emit_comparison("fcmp_ordered", symbol)
         _register_operation(getattr(operator, name), 2, number, mask, emit)
     _register_operation(operator.ne, 2, number, mask, _emit_comparison("fcmp_unordered", "!="))
-    for name, code in ("and_", "and_"), ("iand", "and_"), ("or_", "or_"), ("ior", "or_"):
-        _register_operation(getattr(operator, name), 2, mask, mask, _emit_instruction(code))
+    for name, instruction in ("and_", "and_"), ("iand", "and_"), ("or_", "or_"), ("ior", "or_"):
+        _register_operation(getattr(operator, name), 2, mask, mask, _emit_instruction(instruction))
     _register_operation(operator.invert, 1, mask, mask, _emit_instruction("not_"))
     _register_operation(operator.neg, 1, number, number, _emit_instruction("fneg"))
     _register_operation(abs, 1, number, number, _emit_llvm_call("fabs"))

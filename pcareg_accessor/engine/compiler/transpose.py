@@ -60,13 +60,10 @@ def _define_transposition(addresses: types.Type, buffer: MatrixBufferType, load:
             sources, destinations = pointers if load else pointers[::-1]
             rows = _transpose_rows(builder, [builder.load(row, align=8) for row in sources])
             for row in pointers[0]:  # there are too many series for the hardware prefetcher
-                ahead = cgutils.pointer_add(builder, row, _PREFETCH_BYTES, cgutils.voidptr_t)
-                flags = [
-                    INT32(int(not load)),
-                    INT32(3 if load else 2),
-                    INT32(1),
-                ]  # write, level, data
-                call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [ahead, *flags])
+                address = cgutils.pointer_add(builder, row, _PREFETCH_BYTES, cgutils.voidptr_t)
+                # The flags of llvm.prefetch are: is a write, locality, is data.
+                flags = INT32(int(not load)), INT32(3 if load else 2), INT32(1)
+                call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, *flags])
             for row, destination in zip(rows, destinations, strict=True):
                 builder.store(row, destination, align=8)
         return cgutils.get_null_value(cgutils.voidptr_t)

@@ -13,13 +13,13 @@ from ..spec import WEAK
 
 @kernel
 def clear_covariances(context: Reference[WindowContext], records: MatrixBuffer) -> None:
-    layout, term_count = context.window.layout, context.window.k + 1
+    output_layout, term_count = context.window.layout, context.window.k + 1
     for t in range(context.window.q):
         for j in range(term_count):
-            records[t, layout.standard_errors + j] = 0.0
+            records[t, output_layout.standard_errors + j] = 0.0
         if context.options.with_covariance:
             for j in range(term_count * term_count):
-                records[t, layout.covariance + j] = 0.0
+                records[t, output_layout.covariance + j] = 0.0
 
 
 @kernel
@@ -29,14 +29,15 @@ def add_outer_product(
     vector: MatrixBuffer,
     factor: FloatVector,
 ) -> None:
-    layout, term_count = context.window.layout, context.window.k + 1
-    variances = get_subbuffer(record, 0, layout.standard_errors)
+    output_layout, term_count = context.window.layout, context.window.k + 1
+    variances = get_subbuffer(record, 0, output_layout.standard_errors)
+    covariance = get_subbuffer(record, 0, output_layout.covariance)
     for i in range(term_count):
         variances[i] += factor * vector[i] * vector[i]
     if context.options.with_covariance:
         for i in range(term_count):
             for j in range(i):
-                record[layout.covariance + i * term_count + j] += factor * vector[i] * vector[j]
+                covariance[i * term_count + j] += factor * vector[i] * vector[j]
 
 
 @kernel
@@ -50,29 +51,23 @@ def finish_covariance(
 
     `cause` is the entry of INFINITE_CAUSES that applies then.
     """
-    record, layout, term_count = (
-        get_subbuffer(context.outputs, t, 0),
-        context.window.layout,
-        context.window.k + 1,
-    )
-    nan_if_failed, errors = where(record[STATUS] <= WEAK, 0.0, np.nan), layout.standard_errors
+    output_layout, term_count = context.window.layout, context.window.k + 1
+    record = get_subbuffer(context.outputs, t, 0)
+    errors = get_subbuffer(record, 0, output_layout.standard_errors)
+    nan_if_failed = where(record[STATUS] <= WEAK, 0.0, np.nan)
     record[DEGREES_OF_FREEDOM] = (
         where(degrees_of_freedom >= 1.0, degrees_of_freedom, 1.0) + nan_if_failed
     )
     record[INFINITE_CAUSE] = cause
     for i in range(term_count):
-        record[errors + i] = (
-            where(record[errors + i] >= 0.0, record[errors + i], np.inf) + nan_if_failed
-        )
+        errors[i] = where(errors[i] >= 0.0, errors[i], np.inf) + nan_if_failed
     if context.options.with_covariance:
         for i in range(term_count):
-            record[layout.covariance + i * term_count + i] = record[errors + i]
+            record[output_layout.covariance + i * term_count + i] = errors[i]
             for j in range(i):
-                lower, upper = (
-                    layout.covariance + i * term_count + j,
-                    layout.covariance + j * term_count + i,
-                )
-                variances = record[errors + i] + record[errors + j]
+                lower = output_layout.covariance + i * term_count + j
+                upper = output_layout.covariance + j * term_count + i
+                variances = errors[i] + errors[j]
                 record[lower] = record[upper] = where(variances < np.inf, record[lower], variances)
     for i in range(term_count):
-        record[errors + i] = sqrt(record[errors + i])
+        errors[i] = sqrt(errors[i])

@@ -51,11 +51,12 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    window, outputs, layout = context.window, context.outputs, context.window.layout
+    window, outputs, output_layout = context.window, context.outputs, context.window.layout
+    errors_offset, covariance_offset = output_layout.standard_errors, output_layout.covariance
     term_count, row_count = window.k + 1, window.moments[COUNT]
     influence, workspace = prepare_influence(context, workspace)
     sums, workspace = allocate_buffer(workspace, window.q, term_count)
-    partial, workspace = allocate_buffer(workspace, window.q, layout.size)
+    partial, workspace = allocate_buffer(workspace, window.q, output_layout.size)
     clear_covariances(context, outputs)
     correction = (row_count - 1.0) / (row_count - (window.k + context.options.intercept))
     for clustering in range(len(context.stage_indices) // 2):
@@ -63,11 +64,11 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         factor = where(count > 1.0, correction * count / (count - 1.0), np.nan)
         factor = -factor if clustering == 2 else factor
         for t in range(window.q):
-            for j in range(layout.standard_errors, layout.standard_errors + term_count):
+            for j in range(errors_offset, errors_offset + term_count):
                 outputs[t, j] += factor * partial[t, j]
             if context.options.with_covariance:
-                for j in range(term_count * term_count):
-                    outputs[t, layout.covariance + j] += factor * partial[t, layout.covariance + j]
+                for j in range(covariance_offset, covariance_offset + term_count * term_count):
+                    outputs[t, j] += factor * partial[t, j]
     for t in range(window.q):
         finish_covariance(context, t, full_like(row_count, np.inf), TOO_FEW_CLUSTERS)
 
@@ -106,11 +107,8 @@ def _sum_over_clusters(
         cluster_size += context.reader.loaded[COUNT]
         for i in range(value_count):
             sums[i] += influence.values[i]
-        row = where(
-            active_mask,
-            gather(links, (2 * clustering + 1, 0, 0, where(active_mask, row, 0.0))),
-            row,
-        )
+        next_row = gather(links, (2 * clustering + 1, 0, 0, where(active_mask, row, 0.0)))
+        row = where(active_mask, next_row, row)
         is_complete = (row >= end) & (cluster_size > 0.0)
         if reduce_any(is_complete):
             indicator = where(is_complete, 1.0, 0.0)

@@ -33,12 +33,12 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
-    k, q, layout = workload.regressor_count, workload.target_count, workload.layout
+    k, q, output_layout = workload.regressor_count, workload.target_count, workload.layout
     component_count, state_size = workload.options.component_count, get_state_size(k, q)
     return (
         blocks.get_blocks_size(FOLD_COUNT, workload.options.horizon > 1, state_size, plan)
         + state_size
-        + q * (layout.components + component_count * (layout.component_size + 1) + 1)
+        + q * (output_layout.components + component_count * (output_layout.component_size + 1) + 1)
         + 2 * get_correlation_size(k, q)
         + max(3 * k, coefficients.get_workspace_size(workload, plan))
     )
@@ -50,17 +50,18 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    sizes, layout, step = context.reader.layout, context.window.layout, context.step
+    moment_layout, output_layout = context.reader.layout, context.window.layout
     options = create_reference(context.options, workspace)
     options.min_rows, options.with_components = options.min_refit_rows, True
-    q, maximum_count = sizes.q, options.component_count
+    q, decay_rate = moment_layout.q, moment_layout.decay_rate
+    maximum_count = options.component_count
     folds, workspace = blocks.allocate_blocks(context, FOLD_COUNT, options.horizon > 1, workspace)
-    moments, workspace = allocate_buffer(workspace, 1, sizes.state_size)
-    record_size = layout.components + maximum_count * layout.component_size
+    moments, workspace = allocate_buffer(workspace, 1, moment_layout.state_size)
+    record_size = output_layout.components + maximum_count * output_layout.component_size
     refits, workspace = allocate_buffer(workspace, q, record_size)
     errors, workspace = allocate_buffer(workspace, q, maximum_count + 1)
-    training, workspace = allocate_correlation(sizes, layout, moments, workspace)
-    held_out, workspace = allocate_correlation(sizes, layout, moments, workspace)
+    training, workspace = allocate_correlation(moment_layout, output_layout, moments, workspace)
+    held_out, workspace = allocate_correlation(moment_layout, output_layout, moments, workspace)
     train, test = create_reference(training, workspace), create_reference(held_out, workspace)
     fold_blocks = create_reference(folds, workspace)
 
@@ -74,26 +75,25 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         coefficients.estimate_coefficients(
             context.solver_address, train, options, refits, workspace
         )
-        test.moments = blocks.get_block_moments(fold_blocks, fold, step)
+        test.moments = blocks.get_block_moments(fold_blocks, fold, context.step)
         standardise_moments(test, True)
         age = context.window.moments[NEWEST_TIME] - test.moments[NEWEST_TIME]
-        decay_factor = exp2(-age * sizes.decay_rate) if sizes.decay_rate > 0 else 1.0
+        decay_factor = exp2(-age * decay_rate) if decay_rate > 0 else 1.0
         for t in range(q):
             scored = (test.moments[COUNT] > 0.0) & (refits[t, STATUS] != TOO_FEW_ROWS)
-            path, refit = (
-                get_subbuffer(errors, 0 if options.joint else t, 0),
-                get_subbuffer(refits, t, 0),
-            )
+            error_curve = get_subbuffer(errors, 0 if options.joint else t, 0)
+            refit = get_subbuffer(refits, t, 0)
             _add_held_out_errors(
-                test, t, refit, maximum_count, scored, decay_factor, path, workspace
+                test, t, refit, maximum_count, scored, decay_factor, error_curve, workspace
             )
     for t in range(q):
-        path = get_subbuffer(errors, 0 if options.joint else t, 0)
-        best_count, best_error = 1.0, path[1]
+        error_curve = get_subbuffer(errors, 0 if options.joint else t, 0)
+        best_count, best_error = 1.0, error_curve[1]
         for count in range(2, maximum_count + 1):
-            better = path[count] < best_error - 1e-14 * path[0]  # a smaller gain is rounding error
-            best_count = where(better, count, best_count)
-            best_error = where(better, path[count], best_error)
+            # A gain below 1e-14 of the error with no components is rounding error.
+            is_better = error_curve[count] < best_error - 1e-14 * error_curve[0]
+            best_count = where(is_better, count, best_count)
+            best_error = where(is_better, error_curve[count], best_error)
         context.outputs[t, HYPERPARAMETER] = best_count
 
 
@@ -109,21 +109,22 @@ def _add_held_out_errors(
     workspace: MatrixBuffer,
 ) -> None:
     """Add the squared error in `test` of the refit's first 0 to `maximum_count` components."""
-    k, layout, columns = test.k, test.layout, test.columns
+    k, output_layout, columns = test.k, test.layout, test.columns
+    scales = get_subbuffer(refit, 0, output_layout.scales)
     slopes, workspace = allocate_buffer(workspace, 1, k)
-    bias = columns[MEAN, k + t] - refit[layout.centres + k]
+    bias = columns[MEAN, k + t] - refit[output_layout.centres + k]
     for j in range(k):
         slopes[j] = 0.0
     for count in range(maximum_count + 1):
         if count:
-            section = get_section(layout, refit, count - 1)
-            rotation = get_vector(layout, section, X_ROTATIONS)
-            loading = section[Y_LOADING] * refit[layout.scales + k]
+            section = get_section(output_layout, refit, count - 1)
+            rotation = get_vector(output_layout, section, X_ROTATIONS)
+            loading = section[Y_LOADING] * scales[k]
             is_used = abs(loading) < np.inf  # an unused component is NaN
             for j in range(k):
-                change = where(is_used, loading * rotation[j] / refit[layout.scales + j], 0.0)
+                change = where(is_used, loading * rotation[j] / scales[j], 0.0)
                 slopes[j] += change
-                bias -= change * (columns[MEAN, j] - refit[layout.centres + j])
+                bias -= change * (columns[MEAN, j] - refit[output_layout.centres + j])
         squares = compute_residual_squares(test, t, slopes, workspace)
         errors[count] += where(
             scored, decay_factor * (squares + test.moments[WEIGHT] * bias * bias), 0.0

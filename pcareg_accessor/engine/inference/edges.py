@@ -99,16 +99,12 @@ def _cut_windows(
                 last = cursor - 1
                 for row in range(max(start, cursor), end):
                     last = row if flags[row] else last
-                is_old = (
-                    halflives.size
-                    and last >= cursor
-                    and (halflives[last] - origin > _MAXIMUM_HALFLIVES_AFTER)
-                )
-                if (
-                    start >= pivot
-                    or is_old
-                    or (cumulative[cursor] == cumulative[first] and last >= cursor)
-                ):
+                needs_new_pivot = start >= pivot
+                if last >= cursor and not needs_new_pivot:
+                    needs_new_pivot = cumulative[cursor] == cumulative[first]
+                    if halflives.size:
+                        needs_new_pivot |= halflives[last] - origin > _MAXIMUM_HALFLIVES_AFTER
+                if needs_new_pivot:
                     pivot = first = cursor = max(last + 1, start)
                     origin = halflives[pivot - 1] if halflives.size and pivot > start else 0.0
                     cumulative[pivot] = 0.0
@@ -132,23 +128,23 @@ def _cut_windows(
                     )
                 has_repeats = edges[-1] > 0
                 for g in range(1, count):
-                    if (
-                        equal_counts and total >= count and not has_repeats
-                    ):  # the first blocks take the remainder
-                        goal = total // count * g + min(total % count, g)
+                    if equal_counts and total >= count and not has_repeats:
+                        # Each of the first `total % count` blocks gets one extra row.
+                        target_weight = total // count * g + min(total % count, g)
                     else:
-                        goal = total * (g / count - _TIE_TOLERANCE)
-                    goal = 2.0 * (goal + cumulative[first])
+                        target_weight = total * (g / count - _TIE_TOLERANCE)
+                    # It is doubled to compare it with the sum of a row's two cumulative weights.
+                    threshold = 2.0 * (target_weight + cumulative[first])
                     lowest = max(first, edges[g - 1])
                     edge = min(max(previous[g] if window else lowest, lowest), end)
-                    while edge > lowest and cumulative[edge - 1] + cumulative[edge] >= goal:
+                    while edge > lowest and cumulative[edge - 1] + cumulative[edge] >= threshold:
                         edge -= 1
-                    while edge < end and cumulative[edge] + cumulative[edge + 1] < goal:
+                    while edge < end and cumulative[edge] + cumulative[edge + 1] < threshold:
                         edge += 1
                     if has_repeats and edge < end:
                         lower = max(time_offsets[time_indices[edge]], first)
                         upper = min(time_offsets[time_indices[edge] + 1], end)
-                        edge = upper if cumulative[lower] + cumulative[upper] < goal else lower
+                        edge = upper if cumulative[lower] + cumulative[upper] < threshold else lower
                     edges[g] = max(edge, edges[g - 1])
                 if not purge:
                     continue

@@ -36,20 +36,16 @@ def describe_interval(
             scale = options.parameters[j]
             if options.scale:
                 scale = window.columns[NORM, j] * window.columns[INVERSE_NORM, k + t]
-            slope, refit = (
-                scale * record[SLOPES + j],
-                scale * (record[SLOPES + j] + deviations[g, 1 + j]),
-            )
+            slope = scale * record[SLOPES + j]
+            refit = scale * (record[SLOPES + j] + deviations[g, 1 + j])
             fit_squares += slope * slope
             refit_squares += refit * refit
             product += slope * refit
         ratio = sqrt(fit_squares / refit_squares)
         ratios[g] = where(product < 0.0, -ratio, ratio)
         mean_ratio += deviations[g, term_count] * ratios[g] / block_count
-    terms, factor = (
-        get_subbuffer(record, 0, window.layout.interval_terms),
-        (block_count - 1.0) / block_count,
-    )
+    terms = get_subbuffer(record, 0, window.layout.interval_terms)
+    factor = (block_count - 1.0) / block_count
     for j in range(term_count):
         mean = variance = covariance = 0.0
         for g in range(BLOCK_COUNT):

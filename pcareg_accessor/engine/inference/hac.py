@@ -31,7 +31,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     length, reader = context.options.lag_count + 1, context.reader
     influence, workspace = prepare_influence(context, workspace)
     sums, workspace = allocate_buffer(workspace, q, term_count)
-    ring, workspace = allocate_buffer(workspace, length, q * term_count)
+    ring_buffer, workspace = allocate_buffer(workspace, length, q * term_count)
     for i in range((length + 1) * q * term_count):  # the sums, and the ring after them
         sums[i] = 0.0
     clear_covariances(context, outputs)
@@ -48,8 +48,8 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         remaining_steps -= 0 if reduce_any(row < end) else 1
         if length > 1:
             for i in range(q * term_count):
-                sums[i] += influence.values[i] - ring[position, i]
-                ring[position, i] = influence.values[i]
+                sums[i] += influence.values[i] - ring_buffer[position, i]
+                ring_buffer[position, i] = influence.values[i]
         position = position + 1 if position + 1 < length else 0
         for t in range(q):
             vector = get_subbuffer(sums if length > 1 else influence.values, t, 0)

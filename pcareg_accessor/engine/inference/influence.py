@@ -55,12 +55,12 @@ def compute_influence(context: Reference[WindowContext], influence: Influence) -
     for j in range(k):
         direction[j] = centred[j] * columns[INVERSE_NORM, j]
     solve_ldl(factors, direction, k)
-    on_intercept = 1.0 / window.moments[WEIGHT]
+    intercept_direction = 1.0 / window.moments[WEIGHT]
     for j in range(k):
         direction[j] *= columns[INVERSE_NORM, j]
-        on_intercept -= direction[j] * columns[MEAN, j]
+        intercept_direction -= direction[j] * columns[MEAN, j]
     for t in range(window.q):
         residual = weight * compute_residual(context, t, centred)
-        values[t, 0] = residual * on_intercept
+        values[t, 0] = residual * intercept_direction
         for j in range(k):
             values[t, 1 + j] = residual * direction[j]

@@ -90,21 +90,19 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    sizes, layout, outputs = context.reader.layout, context.window.layout, context.outputs
+    moment_layout, output_layout = context.reader.layout, context.window.layout
     options = create_reference(context.options, workspace)
     options.min_rows, options.variance_fraction = options.min_refit_rows, np.inf
     options.is_refit, options.with_components, options.with_identification = True, False, False
-    q, term_count = sizes.q, sizes.k + 1
+    q, term_count, outputs = moment_layout.q, moment_layout.k + 1, context.outputs
     allocated, workspace = blocks.allocate_blocks(context, BLOCK_COUNT, False, workspace)
-    moments, workspace = allocate_buffer(workspace, 1, sizes.state_size)
-    refits, workspace = allocate_buffer(workspace, q, layout.standard_errors)
+    moments, workspace = allocate_buffer(workspace, 1, moment_layout.state_size)
+    refits, workspace = allocate_buffer(workspace, q, output_layout.standard_errors)
     block_counts, workspace = allocate_buffer(workspace, 1, q)
     deviations, workspace = allocate_buffer(workspace, q * BLOCK_COUNT, term_count + 1)
-    training, workspace = allocate_correlation(sizes, layout, moments, workspace)
-    train, row_blocks = (
-        create_reference(training, workspace),
-        create_reference(allocated, workspace),
-    )
+    training, workspace = allocate_correlation(moment_layout, output_layout, moments, workspace)
+    train = create_reference(training, workspace)
+    row_blocks = create_reference(allocated, workspace)
 
     blocks.advance_blocks(row_blocks, context)
     _choose_block_counts(context, block_counts)

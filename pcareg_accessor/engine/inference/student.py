@@ -43,24 +43,22 @@ def _evaluate_fractions(
         is_complement = ratio * (shape + 1.0) < 1.5
         a, b = where(is_complement, 0.5, shape), where(is_complement, shape, 0.5)
         x = where(is_complement, ratio, 1.0) / (1.0 + ratio)
-        previous_top = previous_bottom = top = 1.0
-        bottom = 1.0 - (a + b) * x / (a + 1.0)
-        fraction = top / bottom
+        previous_numerator = previous_denominator = numerator = 1.0
+        denominator = 1.0 - (a + b) * x / (a + 1.0)
+        fraction = numerator / denominator
         for m in range(1, 1000):
             middle = a + 2.0 * m
             scale = x / ((middle - 1.0) * middle * (middle + 1.0))
             even = m * (b - m) * (middle + 1.0) * scale
             odd = -(a + m) * (a + b + m) * (middle - 1.0) * scale
-            previous_top, previous_bottom = (
-                top + even * previous_top,
-                bottom + even * previous_bottom,
-            )
-            inverse = 1.0 / (previous_bottom + odd * bottom)
-            top, bottom = (previous_top + odd * top) * inverse, 1.0
-            previous_top *= inverse
-            previous_bottom *= inverse
-            is_converging = abs(top - fraction) > 1e-14 * top
-            fraction = top
+            previous_numerator = numerator + even * previous_numerator
+            previous_denominator = denominator + even * previous_denominator
+            inverse = 1.0 / (previous_denominator + odd * denominator)
+            numerator, denominator = (previous_numerator + odd * numerator) * inverse, 1.0
+            previous_numerator *= inverse
+            previous_denominator *= inverse
+            is_converging = abs(numerator - fraction) > 1e-14 * numerator
+            fraction = numerator
             if not reduce_any(is_converging):
                 break
         tail = values[i] * fraction / a

@@ -88,18 +88,16 @@ def _compute_by_rotations(
     vectors, workspace = allocate_buffer(workspace, n, n)
     diagonalise_matrix(matrix, vectors, n, active)
     for i in range(n):
-        null = matrix[i, i] <= NULL_TOLERANCE * compute_error_scale(
-            get_subbuffer(vectors, i, 0), out.column_norms, n
-        )
-        matrix[i, i] = where(null, 0.0, matrix[i, i])
+        error_scale = compute_error_scale(get_subbuffer(vectors, i, 0), out.column_norms, n)
+        matrix[i, i] = where(matrix[i, i] <= NULL_TOLERANCE * error_scale, 0.0, matrix[i, i])
     for rank in range(min(component_count + 1, n)):
-        value, best_index = -1.0, 0.0
+        value, argmax = -1.0, 0.0
         for i in range(n):
-            better = matrix[i, i] > value
-            value, best_index = where(better, matrix[i, i], value), where(better, i, best_index)
+            is_larger = matrix[i, i] > value
+            value, argmax = where(is_larger, matrix[i, i], value), where(is_larger, i, argmax)
         out.values[rank] = where(active, value, out.values[rank])
         for i in range(n):
-            selected = active & (best_index == i)
+            selected = active & (argmax == i)
             if reduce_any(selected):
                 matrix[i, i] = where(selected, -1.0, matrix[i, i])
                 for j in range(n):

@@ -22,11 +22,8 @@ def diagonalise_matrix(matrix: MatrixBuffer, vectors: MatrixBuffer, n: int, acti
                 rotated = True
                 half_difference = 0.5 * (second - first)
                 root = sqrt(half_difference * half_difference + off_diagonal * off_diagonal)
-                tangent = where(
-                    rotating,
-                    off_diagonal / (half_difference + where(half_difference < 0.0, -root, root)),
-                    0.0,
-                )
+                signed_root = where(half_difference < 0.0, -root, root)
+                tangent = where(rotating, off_diagonal / (half_difference + signed_root), 0.0)
                 cosine = where(rotating, sqrt(0.5 + 0.5 * abs(half_difference) / root), 1.0)
                 sine = tangent * cosine
                 for i in range(n):
@@ -35,10 +32,8 @@ def diagonalise_matrix(matrix: MatrixBuffer, vectors: MatrixBuffer, n: int, acti
                     matrix[index_p], matrix[index_q] = cosine * a - sine * b, sine * a + cosine * b
                     a, b = vectors[p, i], vectors[q, i]
                     vectors[p, i], vectors[q, i] = cosine * a - sine * b, sine * a + cosine * b
-                matrix[p, p], matrix[q, q] = (
-                    first - tangent * off_diagonal,
-                    second + tangent * off_diagonal,
-                )
+                matrix[p, p] = first - tangent * off_diagonal
+                matrix[q, q] = second + tangent * off_diagonal
                 matrix[q, p] = where(rotating, 0.0, off_diagonal)
         if not rotated:
             return

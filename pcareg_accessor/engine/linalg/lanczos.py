@@ -105,14 +105,14 @@ def _has_converged(
     workspace: MatrixBuffer,
 ) -> bool:
     """Test the residuals from the last pair up, since that one converges last."""
-    vector, gap = workspace, 0.0
+    vector, eigengap = workspace, 0.0
     for step in range(pair_count + 1):
         rank = pair_count - 1 - step if step < pair_count else pair_count
         value = tridiagonal.compute_eigenvalue(band, size, rank, 1.001 * trace)
-        gap = gap if step else value - next_value
+        eigengap = eigengap if step else value - next_value
         tridiagonal.compute_eigenvector(band, size, value, vector, get_subbuffer(vector, 0, size))
         residual = band[SUBDIAGONAL, size] * abs(vector[size - 1]) / sqrt(dot(vector, vector, size))
         tolerance = _VECTOR_TOLERANCE if rank < pair_count else _VALUE_TOLERANCE
-        if reduce_any(active & ~(residual <= tolerance * gap)):
+        if reduce_any(active & ~(residual <= tolerance * eigengap)):
             return False
     return True

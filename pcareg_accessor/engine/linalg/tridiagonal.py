@@ -67,10 +67,8 @@ def compute_eigenvalue(
         a = b = c = 1.0
         count_a = count_b = count_c = 0.0
         for i in range(n):
-            diagonal, coupling = (
-                band[DIAGONAL, i],
-                maximum(band[SUBDIAGONAL, i] * band[SUBDIAGONAL, i], 1e-300),
-            )
+            diagonal = band[DIAGONAL, i]
+            coupling = maximum(band[SUBDIAGONAL, i] * band[SUBDIAGONAL, i], 1e-300)
             a = diagonal - first - coupling / a
             b = diagonal - second - coupling / b
             c = diagonal - third - coupling / c
@@ -86,11 +84,7 @@ def compute_eigenvalue(
 
 @kernel
 def compute_eigenvector(
-    band: MatrixBuffer,
-    n: int,
-    value: FloatVector,
-    out: MatrixBuffer,
-    workspace: MatrixBuffer,
+    band: MatrixBuffer, n: int, value: FloatVector, out: MatrixBuffer, workspace: MatrixBuffer
 ) -> None:
     """Write an unnormalised eigenvector of the band, by a twisted factorisation."""
     pivots, workspace = allocate_buffer(workspace, 2, n)
@@ -106,10 +100,8 @@ def compute_eigenvector(
     minimum_residual, twist = np.inf, 0.0
     for i in range(n):
         residual = abs(pivots[0, i] + pivots[1, i] - (band[DIAGONAL, i] - value))
-        minimum_residual, twist = (
-            where(residual < minimum_residual, residual, minimum_residual),
-            where(residual < minimum_residual, i, twist),
-        )
+        twist = where(residual < minimum_residual, i, twist)
+        minimum_residual = where(residual < minimum_residual, residual, minimum_residual)
     for i in range(n):
         out[i] = where(twist == i, 1.0, 0.0)
     for i in range(n - 2, -1, -1):
@@ -121,11 +113,8 @@ def compute_eigenvector(
 @kernel
 def bound_largest_eigenvalue(band: MatrixBuffer, n: int, active: Mask) -> FloatVector:
     """Return a value just above the largest eigenvalue, by Laguerre's method from above."""
-    squares = dot(get_subbuffer(band, DIAGONAL, 0), get_subbuffer(band, DIAGONAL, 0), n)
-    value = 1.001 * sqrt(
-        squares
-        + 2.0 * dot(get_subbuffer(band, SUBDIAGONAL, 0), get_subbuffer(band, SUBDIAGONAL, 0), n)
-    )
+    diagonal, subdiagonal = get_subbuffer(band, DIAGONAL, 0), get_subbuffer(band, SUBDIAGONAL, 0)
+    value = 1.001 * sqrt(dot(diagonal, diagonal, n) + 2.0 * dot(subdiagonal, subdiagonal, n))
     for _ in range(100):
         # The sums of 1/(value - λ) and of its square, from the derivatives of the pivots.
         first = second = inverse = slope = curvature = 0.0

@@ -72,7 +72,7 @@ def get_block_moments(blocks: Reference[Blocks], index: int, step: int) -> Matri
 @kernel
 def advance_blocks(blocks: Reference[Blocks], context: Reference[WindowContext]) -> None:
     """Move every block to the current window."""
-    n, step, layout = blocks.block_count, context.step, context.reader.layout
+    n, step, moment_layout = blocks.block_count, context.step, context.reader.layout
     aggregator_count = 3 * n if blocks.purged else n
     if step == 0:
         for later_step in range(context.step_count):
@@ -86,13 +86,13 @@ def advance_blocks(blocks: Reference[Blocks], context: Reference[WindowContext])
     if blocks.purged:
         return
     prefixes, suffixes = blocks.prefixes, blocks.suffixes
-    clear_state(prefixes, layout.state_size)
-    clear_state(get_subbuffer(suffixes, n, 0), layout.state_size)
+    clear_state(prefixes, moment_layout.state_size)
+    clear_state(get_subbuffer(suffixes, n, 0), moment_layout.state_size)
     for i in range(1, n):
         first, last = get_block_moments(blocks, i - 1, step), get_block_moments(blocks, n - i, step)
         before, after = get_subbuffer(prefixes, i - 1, 0), get_subbuffer(suffixes, n - i + 1, 0)
-        merge_states(get_subbuffer(prefixes, i, 0), before, first, layout)
-        merge_states(get_subbuffer(suffixes, n - i, 0), after, last, layout)
+        merge_states(get_subbuffer(prefixes, i, 0), before, first, moment_layout)
+        merge_states(get_subbuffer(suffixes, n - i, 0), after, last, moment_layout)
 
 
 @kernel

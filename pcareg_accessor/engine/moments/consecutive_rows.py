@@ -31,7 +31,7 @@ def find_second_rows(data: Data, bounds: Bounds, options: SolverOptions) -> Inde
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
-    """Return the workspace that `compute_sums_of_squares` takes."""
+    """Return the workspace that `sum_residual_squares` takes."""
     k, q = workload.regressor_count, workload.target_count
     states = (STACK + plan.stack_depth) * get_state_size(k, q)
     return q + plan.maximum_steps + states + get_correlation_size(k, q) + 2 * k
@@ -43,35 +43,33 @@ def estimate_cost(workload: Workload) -> float:
 
 
 @kernel
-def compute_sums_of_squares(
+def sum_residual_squares(
     context: Reference[WindowContext], source: int, centred: bool, workspace: MatrixBuffer
 ) -> tuple[MatrixBuffer, MatrixBuffer]:
     """Return each target's sum of squared residuals of a row source, and the remaining workspace.
 
     The stage's indices must be those of `find_second_rows`.
     """
-    sizes, plan, step = context.reader.layout, context.plan, context.step
-    squares, workspace = allocate_buffer(workspace, 1, sizes.q)
+    moment_layout, output_layout = context.reader.layout, context.window.layout
+    plan, step, state_size = context.plan, context.step, moment_layout.state_size
+    squares, workspace = allocate_buffer(workspace, 1, moment_layout.q)
     starts, workspace = allocate_buffer(workspace, 1, plan.maximum_steps)
-    states, workspace = allocate_buffer(workspace, STACK + plan.stack_depth, sizes.state_size)
+    states, workspace = allocate_buffer(workspace, STACK + plan.stack_depth, state_size)
     if step == 0:
         for later_step in range(context.step_count):
             starts[later_step] = gather_stage_index(context, 0, later_step)
-    reader, aggregator = (
-        create_reference(context.reader, workspace),
-        SlidingAggregator(states, plan.stack_depth, starts, context.ends),
-    )
+    aggregator = SlidingAggregator(states, plan.stack_depth, starts, context.ends)
+    reader = create_reference(context.reader, workspace)
     reader.source = source
     call_advance_aggregator(
         context.aggregator_address, aggregator, reader, step, context.step_count
     )
     moments = get_aggregator_moments(aggregator, step)
-    correlation, workspace = allocate_correlation(sizes, context.window.layout, moments, workspace)
-    temporaries, workspace = allocate_buffer(workspace, 2, sizes.k)
+    correlation, workspace = allocate_correlation(moment_layout, output_layout, moments, workspace)
+    temporaries, workspace = allocate_buffer(workspace, 2, moment_layout.k)
     window = create_reference(correlation, workspace)
     standardise_moments(window, centred)
-    for t in range(sizes.q):
-        squares[t] = compute_residual_squares(
-            window, t, get_subbuffer(context.outputs, t, SLOPES), temporaries
-        )
+    for t in range(moment_layout.q):
+        slopes = get_subbuffer(context.outputs, t, SLOPES)
+        squares[t] = compute_residual_squares(window, t, slopes, temporaries)
     return squares, workspace

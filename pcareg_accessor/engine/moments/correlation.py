@@ -35,15 +35,16 @@ def get_correlation_size(k: int, q: int) -> int:
 
 @inlined
 def allocate_correlation(
-    sizes: Reference[MomentLayout],
-    layout: Reference[OutputLayout],
+    moment_layout: Reference[MomentLayout],
+    output_layout: Reference[OutputLayout],
     moments: MatrixBuffer,
     workspace: MatrixBuffer,
 ) -> tuple[WindowCorrelation, MatrixBuffer]:
-    k, q = sizes.k, sizes.q
+    k, q = moment_layout.k, moment_layout.q
     correlation, workspace = allocate_buffer(workspace, k + q, k + 1)
     columns, workspace = allocate_buffer(workspace, COLUMN_STATISTIC_COUNT, k + q)
-    return WindowCorrelation(k, q, correlation, columns, moments, layout, sizes), workspace
+    window = WindowCorrelation(k, q, correlation, columns, moments, output_layout, moment_layout)
+    return window, workspace
 
 
 @kernel
@@ -134,6 +135,6 @@ def compute_effective_count(window: Reference[WindowCorrelation]) -> FloatVector
 @kernel
 def compute_minimum_eigenvalue_ratio(window: Reference[WindowCorrelation], z: float) -> FloatVector:
     """Return the ratio a / b at which √n (a - b) / (2 √(a b)) equals `z`."""
-    half_gap = z / sqrt(compute_effective_count(window))
-    root = half_gap + sqrt(1.0 + half_gap * half_gap)
+    half_eigengap = z / sqrt(compute_effective_count(window))
+    root = half_eigengap + sqrt(1.0 + half_eigengap * half_eigengap)
     return root * root

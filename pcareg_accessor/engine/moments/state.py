@@ -50,7 +50,7 @@ def combine_states(
     out: MatrixBuffer,
     a: MatrixBuffer,
     b: MatrixBuffer,
-    layout: Reference[MomentLayout],
+    moment_layout: Reference[MomentLayout],
     b_is_row: bool,
 ) -> None:
     """Write the union of two disjoint sets to `out`, which may be `a`.
@@ -58,11 +58,12 @@ def combine_states(
     Of a single row, only the header and the anchors are read.
     """
     weight_a, weight_b = a[WEIGHT], b[WEIGHT]
-    is_plain = (minimum(weight_a, weight_b) > 0.0) & (weight_b * a[COUNT] <= weight_a * b[COUNT])
-    if layout.decay_rate > 0 or reduce_any(~is_plain):
-        _apply_update(out, a, b, layout, b_is_row, False)
+    both_nonempty = minimum(weight_a, weight_b) > 0.0
+    anchors_from_a = weight_b * a[COUNT] <= weight_a * b[COUNT]
+    if moment_layout.decay_rate > 0 or reduce_any(~(both_nonempty & anchors_from_a)):
+        _apply_update(out, a, b, moment_layout, b_is_row, False)
     else:
-        _apply_update(out, a, b, layout, b_is_row, True)
+        _apply_update(out, a, b, moment_layout, b_is_row, True)
 
 
 @inlined
@@ -70,28 +71,28 @@ def _apply_update(
     out: MatrixBuffer,
     a: MatrixBuffer,
     b: MatrixBuffer,
-    layout: Reference[MomentLayout],
+    moment_layout: Reference[MomentLayout],
     b_is_row: bool,
-    is_plain: bool,
+    is_fast_path: bool,
 ) -> None:
     """Apply Chan, Golub and LeVeque's update.
 
-    The constant `is_plain` means no decay, no empty set and anchors from `a` in every lane. The
+    The constant `is_fast_path` means no decay, no empty set and anchors from `a` in every lane. The
     compiler then removes the selections, and the result is the same to the last bit.
     """
-    k, rate, differences = layout.k, layout.decay_rate, layout.mean_differences
+    k, rate, differences = moment_layout.k, moment_layout.decay_rate, moment_layout.mean_differences
     count_a, count_b = a[COUNT], b[COUNT]
     decay_a = decay_b = 1.0
-    if rate > 0 and not is_plain:
+    if rate > 0 and not is_fast_path:
         a_first = a[NEWEST_TIME] < b[NEWEST_TIME]
-        gap = where(a_first, b[OLDEST_TIME] - a[NEWEST_TIME], a[OLDEST_TIME] - b[NEWEST_TIME])
-        joined = gap * rate <= RESTART_HALFLIVES
-        decay_factor = where(joined, exp2(-abs(b[NEWEST_TIME] - a[NEWEST_TIME]) * rate), 0.0)
+        interval = where(a_first, b[OLDEST_TIME] - a[NEWEST_TIME], a[OLDEST_TIME] - b[NEWEST_TIME])
+        keeps_both = interval * rate <= RESTART_HALFLIVES
+        decay_factor = where(keeps_both, exp2(-abs(b[NEWEST_TIME] - a[NEWEST_TIME]) * rate), 0.0)
         decay_a, decay_b = where(a_first, decay_factor, 1.0), where(a_first, 1.0, decay_factor)
-        count_a = where(joined | ~a_first, count_a, 0.0)
-        count_b = where(joined | a_first, count_b, 0.0)
+        count_a = where(keeps_both | ~a_first, count_a, 0.0)
+        count_b = where(keeps_both | a_first, count_b, 0.0)
         later_start = where(a_first, b[OLDEST_TIME], a[OLDEST_TIME])
-        out[OLDEST_TIME] = where(joined, minimum(a[OLDEST_TIME], b[OLDEST_TIME]), later_start)
+        out[OLDEST_TIME] = where(keeps_both, minimum(a[OLDEST_TIME], b[OLDEST_TIME]), later_start)
         out[NEWEST_TIME] = maximum(a[NEWEST_TIME], b[NEWEST_TIME])
 
     weight_a, weight_b = decay_a * a[WEIGHT], decay_b * b[WEIGHT]
@@ -99,22 +100,22 @@ def _apply_update(
     inverse_total = 1.0 / maximum(total, 1e-305)
     fraction_a, fraction_b = weight_a * inverse_total, weight_b * inverse_total
     cross_weight = weight_a * fraction_b
-    both = ((weight_a > 0.0) & (weight_b > 0.0)) | is_plain  # or the union is exactly one set
+    both_nonempty = ((weight_a > 0.0) & (weight_b > 0.0)) | is_fast_path
     out[VARIANCE_DIVISOR] = (
-        decay_a * a[VARIANCE_DIVISOR] * where(both, fraction_a, 1.0)
-        + decay_b * b[VARIANCE_DIVISOR] * where(both, fraction_b, 1.0)
+        decay_a * a[VARIANCE_DIVISOR] * where(both_nonempty, fraction_a, 1.0)
+        + decay_b * b[VARIANCE_DIVISOR] * where(both_nonempty, fraction_b, 1.0)
         + 2.0 * cross_weight
     )
     out[COUNT], out[WEIGHT] = count_a + count_b, total
 
     # The anchor comes from the set of greater mean weight: a decayed outlier would cost precision.
-    from_b = (weight_b * count_a > weight_a * count_b) | (~both & (weight_b > 0.0))
-    from_b &= not is_plain
+    from_b = (weight_b * count_a > weight_a * count_b) | (~both_nonempty & (weight_b > 0.0))
+    from_b &= not is_fast_path
     mean_step = where(from_b, -fraction_a, fraction_b)
     offset = HEADER_SIZE
-    for column in range(k + layout.q):
+    for column in range(k + moment_layout.q):
         mean_b = 0.0 if b_is_row else b[offset + 1]
-        difference = where(both, (b[offset] - a[offset]) + (mean_b - a[offset + 1]), 0.0)
+        difference = where(both_nonempty, (b[offset] - a[offset]) + (mean_b - a[offset + 1]), 0.0)
         out[offset] = where(from_b, b[offset], a[offset])
         out[offset + 1] = where(from_b, mean_b, a[offset + 1]) + mean_step * difference
         weighted_difference = cross_weight * difference
@@ -129,6 +130,6 @@ def _apply_update(
 
 @kernel
 def merge_states(
-    out: MatrixBuffer, a: MatrixBuffer, b: MatrixBuffer, layout: Reference[MomentLayout]
+    out: MatrixBuffer, a: MatrixBuffer, b: MatrixBuffer, moment_layout: Reference[MomentLayout]
 ) -> None:
-    combine_states(out, a, b, layout, False)
+    combine_states(out, a, b, moment_layout, False)

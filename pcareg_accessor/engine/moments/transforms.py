@@ -12,20 +12,17 @@ from .state import COUNT, HEADER_SIZE
 
 def transform_row(reader: Reference[Reader], row: FloatVector) -> None:
     """The row keeps its own weight and time. A series' first valid row is left unchanged."""
-    loaded, layout = reader.loaded, reader.layout
-    scanner = create_reference(reader, loaded)
-    scanner.loaded = previous = get_subbuffer(loaded, 1, 0)
+    loaded, moment_layout = reader.loaded, reader.layout
+    previous_reader = create_reference(reader, loaded)
+    previous_reader.loaded = previous = get_subbuffer(loaded, 1, 0)
     pending = (loaded[COUNT] > 0.0) & (row > 0.0)
     while reduce_any(pending):
         row -= 1.0
-        load_row(scanner, row, pending)
+        load_row(previous_reader, row, pending)
         found, offset = previous[COUNT] > 0.0, HEADER_SIZE
-        for column in range(layout.k + layout.q):
-            value = (
-                loaded[offset] - previous[offset]
-                if reader.source == DIFFERENCES
-                else previous[offset]
-            )
+        for column in range(moment_layout.k + moment_layout.q):
+            lag = previous[offset]
+            value = loaded[offset] - lag if reader.source == DIFFERENCES else lag
             loaded[offset] = where(found, value, loaded[offset])
-            offset += min(column, layout.k) + 3
+            offset += min(column, moment_layout.k) + 3
         pending &= ~found & (row > 0.0)

@@ -68,14 +68,15 @@ def repair_refit(
     invert_unit_lower(factors, lower, k)
     nan_if_no_intercept = 0.0
     for i in range(k):  # row i of L⁻¹ spans a null direction if pivot i was dropped
-        is_null, shift, size = factors[i, i] == 0.0, 0.0, 0.0
+        is_null, intercept_shift, magnitude = factors[i, i] == 0.0, 0.0, 0.0
         for j in range(i + 1):
             is_involved = is_null & (abs(lower[i, j]) > _NULL_TOLERANCE)
             nan_if_unidentified[j] += where(is_involved, np.nan, 0.0)
             inverse_norm = where(columns[NORM, j] > 0.0, columns[INVERSE_NORM, j], 1.0)
             term = where(is_involved, lower[i, j] * inverse_norm * columns[MEAN, j], 0.0)
-            shift, size = shift + term, size + abs(term)
-        nan_if_no_intercept += where(abs(shift) > _NULL_TOLERANCE * size, np.nan, 0.0)
+            intercept_shift, magnitude = intercept_shift + term, magnitude + abs(term)
+        shifts_intercept = abs(intercept_shift) > _NULL_TOLERANCE * magnitude
+        nan_if_no_intercept += where(shifts_intercept, np.nan, 0.0)
     slopes = lower
     for t in range(window.q):
         is_singular, intercept = refits[t, STATUS] == SINGULAR, columns[MEAN, k + t]

@@ -32,7 +32,7 @@ from ..spec import NOT_UNIQUE, OK, SINGULAR, SolverOptions
 from ..stages.components import get_section, get_vector, initialise_components
 
 # The jackknife is invalid if the eigenvalues at the cut are fewer standard errors apart than this.
-MINIMUM_GAP_Z = 2.5
+MINIMUM_EIGENGAP_Z = 2.5
 
 
 def get_workspace_size(k: int, q: int, options: SolverOptions) -> int:
@@ -50,7 +50,7 @@ def solve(
     active: Mask,
     workspace: MatrixBuffer,
 ) -> None:
-    k, layout = window.k, window.layout
+    k, output_layout = window.k, window.layout
     scales, workspace = allocate_buffer(workspace, 1, k)
     direction, workspace = allocate_buffer(workspace, 1, k)
     matrix, workspace = allocate_buffer(workspace, k, k)
@@ -77,7 +77,7 @@ def solve(
         if options.with_components:
             initialise_components(window, options, get_subbuffer(outputs, t, 0), t, False)
     minimum_ratio = (
-        compute_minimum_eigenvalue_ratio(window, MINIMUM_GAP_Z)
+        compute_minimum_eigenvalue_ratio(window, MINIMUM_EIGENGAP_Z)
         if options.with_identification
         else trace
     )
@@ -89,9 +89,8 @@ def solve(
             break
         explained += value
         component_count += where(active, 1.0, 0.0)
-        tied = value - spectrum.values[a + 1] < TIE_TOLERANCE * compute_error_scale(
-            vector, scales, k
-        )
+        eigengap = value - spectrum.values[a + 1]
+        tied = eigengap < TIE_TOLERANCE * compute_error_scale(vector, scales, k)
         inverse = 1.0 / value
         for j in range(k):
             direction[j] = vector[j] * scales[j]
@@ -106,19 +105,17 @@ def solve(
             for j in range(k):
                 outputs[t, SLOPES + j] += where(used, loading * direction[j], 0.0)
             if options.with_components:
-                section = get_section(layout, get_subbuffer(outputs, t, 0), a)
-                nan_unless_used = where(used, 1.0, np.nan)
+                section = get_section(output_layout, get_subbuffer(outputs, t, 0), a)
+                nan_if_unused = where(used, 1.0, np.nan)
                 section[EIGENVALUE] = (
-                    nan_unless_used * value * factor * (factor / window.moments[VARIANCE_DIVISOR])
+                    nan_if_unused * value * factor * (factor / window.moments[VARIANCE_DIVISOR])
                 )
-                section[X_EXPLAINED] = nan_unless_used * value / trace
-                section[Y_EXPLAINED] = nan_unless_used * loading * covariance
-                section[Y_LOADING] = (
-                    nan_unless_used * loading * window.columns[NORM, k + t] / factor
-                )
+                section[X_EXPLAINED] = nan_if_unused * value / trace
+                section[Y_EXPLAINED] = nan_if_unused * loading * covariance
+                section[Y_LOADING] = nan_if_unused * loading * window.columns[NORM, k + t] / factor
                 for j in range(k):
-                    get_vector(layout, section, X_LOADINGS)[j] = nan_unless_used * vector[j]
-                    get_vector(layout, section, X_ROTATIONS)[j] = nan_unless_used * vector[j]
+                    get_vector(output_layout, section, X_LOADINGS)[j] = nan_if_unused * vector[j]
+                    get_vector(output_layout, section, X_ROTATIONS)[j] = nan_if_unused * vector[j]
     for t in range(window.q):
         used_count = minimum(component_count, outputs[t, HYPERPARAMETER])
         outputs[t, HYPERPARAMETER] = outputs[t, MODEL_DF] = used_count

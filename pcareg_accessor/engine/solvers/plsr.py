@@ -77,7 +77,7 @@ def extract_components(
 
     `compute_direction` writes the direction of maximum covariance, and returns where it is tied.
     """
-    k, layout = window.k, window.layout
+    k, output_layout = window.k, window.layout
     scales, workspace = allocate_buffer(workspace, 1, k)
     target_scales, workspace = allocate_buffer(workspace, 1, m)
     covariances, workspace = allocate_buffer(workspace, 1, m)
@@ -127,31 +127,23 @@ def extract_components(
             rotation = get_subbuffer(rotations, a, 0)
             tied = compute_direction(cross_products, k, m, weight, active, workspace)
             for i in range(a):  # removes rounding error only
-                add_multiple(
-                    weight,
-                    -dot(weight, get_subbuffer(weights, i, 0), k),
-                    get_subbuffer(weights, i, 0),
-                    k,
-                )
+                earlier_weight = get_subbuffer(weights, i, 0)
+                add_multiple(weight, -dot(weight, earlier_weight, k), earlier_weight, k)
             inverse = 1.0 / sqrt(dot(weight, weight, k))
             for j in range(k):
                 rotation[j] = weight[j] = weight[j] * inverse
             for i in range(a):
-                add_multiple(
-                    rotation,
-                    -dot(weight, get_subbuffer(loadings, i, 0), k),
-                    get_subbuffer(rotations, i, 0),
-                    k,
-                )
+                projection = dot(weight, get_subbuffer(loadings, i, 0), k)
+                add_multiple(rotation, -projection, get_subbuffer(rotations, i, 0), k)
             for j in range(k):
                 scaled[j] = rotation[j] * scales[j]
             multiply_symmetric(window.correlation, scaled, loading, k)
-            squares = dot(scaled, loading, k)  # of the scores
-            active &= squares > NULL_TOLERANCE * compute_error_scale(rotation, scales, k)
-            inverse = 1.0 / squares
+            score_squares = dot(scaled, loading, k)
+            active &= score_squares > NULL_TOLERANCE * compute_error_scale(rotation, scales, k)
+            inverse = 1.0 / score_squares
             for j in range(k):
                 loading[j] *= scales[j] * inverse
-            x_squares = squares * dot(loading, loading, k)
+            x_squares = score_squares * dot(loading, loading, k)
             explained += x_squares
             component_count += where(active, 1.0, 0.0)
             status = where(active, where(tied, NOT_UNIQUE, OK), status)
@@ -165,21 +157,21 @@ def extract_components(
                     records[t, SLOPES + j] += where(active, coefficient * scaled[j], 0.0)
             if not options.with_components:
                 continue
-            nan_unless_used = where(active, 1.0, np.nan)
+            nan_if_unused = where(active, 1.0, np.nan)
             y_squares = dot(covariances, covariances, m)
             y_explained = y_squares * inverse / dot(target_scales, target_scales, m)
             for t in range(m):
-                section = get_section(layout, get_subbuffer(records, t, 0), a)
-                section[X_EXPLAINED] = nan_unless_used * x_squares / trace
-                section[Y_EXPLAINED] = nan_unless_used * y_explained
+                section = get_section(output_layout, get_subbuffer(records, t, 0), a)
+                section[X_EXPLAINED] = nan_if_unused * x_squares / trace
+                section[Y_EXPLAINED] = nan_if_unused * y_explained
                 section[Y_LOADING] = (
-                    nan_unless_used * covariances[t] * inverse * target_factor / factor
+                    nan_if_unused * covariances[t] * inverse * target_factor / factor
                 )
-                section[Y_WEIGHT] = nan_unless_used * covariances[t] / sqrt(y_squares)
+                section[Y_WEIGHT] = nan_if_unused * covariances[t] / sqrt(y_squares)
                 for j in range(k):
-                    get_vector(layout, section, X_LOADINGS)[j] = nan_unless_used * loading[j]
-                    get_vector(layout, section, X_WEIGHTS)[j] = nan_unless_used * weight[j]
-                    get_vector(layout, section, X_ROTATIONS)[j] = nan_unless_used * rotation[j]
+                    get_vector(output_layout, section, X_LOADINGS)[j] = nan_if_unused * loading[j]
+                    get_vector(output_layout, section, X_WEIGHTS)[j] = nan_if_unused * weight[j]
+                    get_vector(output_layout, section, X_ROTATIONS)[j] = nan_if_unused * rotation[j]
 
         for t in range(m):
             records[t, STATUS] = status

@@ -50,23 +50,23 @@ def solve(
         tridiagonal.apply_reflectors(matrix, band, k, get_subbuffer(projections, t, 0), False)
         best_scores[t] = np.inf
 
-    size = compute_effective_count(window) - int(options.intercept)
+    total_df = compute_effective_count(window) - int(options.intercept)
     if not options.is_refit:
         for candidate in range(len(options.parameters)):
             penalty = where(active, options.parameters[candidate], 1.0)
-            model_df = _factorise_penalised(band, k, penalty, pivots)[0] - constant_count / (
-                1.0 + penalty
-            )
-            competes = active & ((model_df <= 0.5 * size) | (candidate == 0))
-            if not reduce_any(competes):
+            model_df = _factorise_penalised(band, k, penalty, pivots)[0]
+            model_df -= constant_count / (1.0 + penalty)
+            is_within_limit = model_df <= 0.5 * total_df
+            is_candidate = active & (is_within_limit | (candidate == 0))
+            if not reduce_any(is_candidate):
                 break
-            factor = 1.0 / ((size - model_df) * (size - model_df))
+            factor = 1.0 / ((total_df - model_df) * (total_df - model_df))
             for t in range(q):
                 projection = get_subbuffer(projections, t, 0)
                 tridiagonal.solve_shifted(band, k, pivots, projection, solved)  # gives -z
                 unexplained = 1.0 + dot(projection, solved, k) - penalty * dot(solved, solved, k)
-                score = where(model_df <= 0.5 * size, maximum(unexplained, 0.0) * factor, np.inf)
-                is_better = competes & ((score < best_scores[t]) | (candidate == 0))
+                score = where(is_within_limit, maximum(unexplained, 0.0) * factor, np.inf)
+                is_better = is_candidate & ((score < best_scores[t]) | (candidate == 0))
                 best_scores[t] = where(is_better, score, best_scores[t])
                 outputs[t, HYPERPARAMETER] = where(is_better, penalty, outputs[t, HYPERPARAMETER])
 
@@ -89,12 +89,12 @@ def _build_matrix(
 
     Return where there is no solution, and the number of constant columns.
     """
-    k, sizes = window.k, window.sizes
+    k, moment_layout = window.k, window.sizes
     out_of_range = compute_column_scales(window, 0, k, scale, scales)[1]
     trace = dot(scales, scales, k)
     included_count = constant_count = 0.0
     for j in range(k):
-        included_count += sizes.is_included[j] if sizes.drops_columns else 1.0
+        included_count += moment_layout.is_included[j] if moment_layout.drops_columns else 1.0
     factor = 1.0 if scale else sqrt(included_count / trace)
     for i in range(k):
         scales[i] *= factor

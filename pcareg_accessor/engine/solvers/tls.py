@@ -26,12 +26,7 @@ from ..moments.correlation import (
     WindowCorrelation,
     compute_minimum_eigenvalue_ratio,
 )
-from ..outputs import (
-    IDENTIFIED,
-    MODEL_DF,
-    SLOPES,
-    STATUS,
-)
+from ..outputs import IDENTIFIED, MODEL_DF, SLOPES, STATUS
 from ..spec import NOT_UNIQUE, OK, SINGULAR, WEAK, SolverOptions
 lazy from ..inference.fieller import describe_interval as describe_interval
 
@@ -40,7 +35,7 @@ WEAK_THRESHOLD = 0.9
 # It is not unique if (1 - λ₁/λ₂)·|u_y| is below this.
 UNIQUENESS_TOLERANCE = 1e-11
 # The jackknife is invalid if the two least eigenvalues are fewer standard errors apart than this.
-MINIMUM_GAP_Z = 2.0
+MINIMUM_EIGENGAP_Z = 2.0
 
 
 class SharedFactors(NamedTuple):
@@ -93,7 +88,7 @@ def solve(
         tridiagonal.reduce_matrix(matrix, band, k, remaining_workspace)
         pole = tridiagonal.bound_largest_eigenvalue(band, k, active & ~singular)
     minimum_ratio = (
-        compute_minimum_eigenvalue_ratio(window, MINIMUM_GAP_Z)
+        compute_minimum_eigenvalue_ratio(window, MINIMUM_EIGENGAP_Z)
         if options.with_identification
         else pole
     )
@@ -105,10 +100,8 @@ def solve(
         # The largest error deviation in correlation units, over the target's.
         ratio = maximum_noise if options.scale else maximum_noise * columns[NORM, k + t]
         varies = columns[NORM, k + t] > 0.0
-        slopes, correlations = (
-            get_subbuffer(outputs, t, SLOPES),
-            get_subbuffer(window.correlation, k + t, 0),
-        )
+        slopes = get_subbuffer(outputs, t, SLOPES)
+        correlations = get_subbuffer(window.correlation, k + t, 0)
         if k == 1:
             unique, weak, separated = _solve_one_regressor(
                 correlations[0], ratio, minimum_ratio, slopes
@@ -134,27 +127,23 @@ def _solve_one_regressor(
     slopes: MatrixBuffer,
 ) -> tuple[Mask, Mask, Mask]:
     """Solve the quadratic, in a form that neither cancels nor overflows."""
-    steep = noise_ratio > 1.0
-    ratio = where(steep, 1.0 / noise_ratio, noise_ratio)
+    is_inverted = noise_ratio > 1.0
+    ratio = where(is_inverted, 1.0 / noise_ratio, noise_ratio)
     squared = ratio * ratio
     half_difference = 0.5 - 0.5 * squared
     root = sqrt(half_difference * half_difference + squared * correlation * correlation)
-    numerator, denominator = (
-        where(steep, half_difference + root, correlation),
-        where(steep, correlation, half_difference + root),
-    )
+    numerator = where(is_inverted, half_difference + root, correlation)
+    denominator = where(is_inverted, correlation, half_difference + root)
     slopes[0] = numerator / denominator
     # With λ₂ the larger eigenvalue, λ₁λ₂ is the determinant and λ₂ - λ₁ is twice the root.
     larger_value = 0.5 + 0.5 * squared + root
     margin = 2.0 * root * denominator
     threshold = UNIQUENESS_TOLERANCE * larger_value
-    unique = margin * margin > threshold * threshold * (
-        numerator * numerator + denominator * denominator
-    )
-    weak = (1.0 - correlation * correlation) * where(
-        steep, 1.0, squared
-    ) > WEAK_THRESHOLD * larger_value
-    determinant = squared * (1.0 - correlation * correlation)
+    squared_norm = numerator * numerator + denominator * denominator
+    unique = margin * margin > threshold * threshold * squared_norm
+    unexplained = 1.0 - correlation * correlation
+    weak = unexplained * where(is_inverted, 1.0, squared) > WEAK_THRESHOLD * larger_value
+    determinant = squared * unexplained
     return unique, weak, larger_value * larger_value >= minimum_ratio * determinant
 
 
@@ -201,10 +190,8 @@ def _solve_secular_equation(
         projection[j] = noise_scales[j] * slopes[j]
     tridiagonal.apply_reflectors(reflectors, band, k, projection, False)
 
-    root, iterating = (
-        maximum((target_variance + dot(projection, projection, k)) / unexplained, pole),
-        active_targets,
-    )
+    root = maximum((target_variance + dot(projection, projection, k)) / unexplained, pole)
+    iterating = active_targets
     scale, correction = 1.0 / unexplained, full_like(root, 0.0)
     for _ in range(100):
         tridiagonal.factorise_shifted(band, k, root, pivots)

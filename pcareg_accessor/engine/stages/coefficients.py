@@ -33,8 +33,8 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             outputs[t, IDENTIFIED] = 1.0
     estimate_coefficients(context.solver_address, window, options, outputs, workspace)
     if context.is_short.size:
-        is_short = gather(context.is_short, (context.window_indices[context.step],)) > 0.0
-        _discard_fits(context, is_short, float(TOO_FEW_ROWS))
+        has_too_few_times = gather(context.is_short, (context.window_indices[context.step],)) > 0.0
+        _discard_fits(context, has_too_few_times, float(TOO_FEW_ROWS))
     if options.expires:
         _discard_fits(context, compute_age(context) > context.reader.rows.halflife, float(STALE))
 

@@ -20,23 +20,24 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    k, layout, options = context.window.k, context.window.layout, context.options
+    k, output_layout, options = context.window.k, context.window.layout, context.options
     for j in range(k):
         is_dropped = context.reader.layout.is_included[j] == 0.0
         if not reduce_any(is_dropped):
             continue
-        mask = where(is_dropped, np.nan, 0.0)
+        nan_if_dropped = where(is_dropped, np.nan, 0.0)
         for t in range(context.window.q):
             record = get_subbuffer(context.outputs, t, 0)
-            record[SLOPES + j] += mask
-            record[layout.standard_errors + 1 + j] += mask
+            record[SLOPES + j] += nan_if_dropped
+            record[output_layout.standard_errors + 1 + j] += nan_if_dropped
             if options.with_covariance:
                 for i in range(k + 1):
-                    record[layout.covariance + (1 + j) * (k + 1) + i] += mask
-                    record[layout.covariance + i * (k + 1) + 1 + j] += mask
+                    record[output_layout.covariance + (1 + j) * (k + 1) + i] += nan_if_dropped
+                    record[output_layout.covariance + i * (k + 1) + 1 + j] += nan_if_dropped
             if options.with_components:
-                record[layout.centres + j] += mask
-                record[layout.column_resid_std + j] += mask
+                record[output_layout.centres + j] += nan_if_dropped
+                record[output_layout.column_resid_std + j] += nan_if_dropped
                 for a in range(options.component_count):
+                    section = get_section(output_layout, record, a)
                     for kind in range(VECTOR_COUNT):
-                        get_vector(layout, get_section(layout, record, a), kind)[j] += mask
+                        get_vector(output_layout, section, kind)[j] += nan_if_dropped

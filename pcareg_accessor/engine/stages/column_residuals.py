@@ -25,17 +25,17 @@ def estimate_cost(workload: Workload) -> float:
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     """The divisor is that of `statistics`, for a regression of the column on the scores."""
-    window, record, layout = context.window, context.outputs, context.window.layout
+    window, record, output_layout = context.window, context.outputs, context.window.layout
     count = window.moments[COUNT]
     residual_df = count - record[MODEL_DF] - int(context.options.intercept)
     factor = where(residual_df > 0.0, count / (residual_df * window.moments[WEIGHT]), np.nan)
     for j in range(window.k):
-        variance = 0.0
+        variance, scale = 0.0, record[output_layout.scales + j]
         for a in range(context.options.component_count):
-            section = get_section(layout, record, a)
-            loading = get_vector(layout, section, X_LOADINGS)[j] * record[layout.scales + j]
+            section = get_section(output_layout, record, a)
+            loading = get_vector(output_layout, section, X_LOADINGS)[j] * scale
             variance += where(record[MODEL_DF] > a, section[EIGENVALUE] * loading * loading, 0.0)
         total = window.columns[NORM, j] * window.columns[NORM, j]
         squares = total - variance * window.moments[VARIANCE_DIVISOR]
         squares = where(squares > _ROUNDING_FRACTION * total, squares, 0.0)
-        record[layout.column_resid_std + j] = sqrt(squares * factor)
+        record[output_layout.column_resid_std + j] = sqrt(squares * factor)

@@ -22,24 +22,28 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    layout, outputs = context.window.layout, context.outputs
+    output_layout, outputs = context.window.layout, context.outputs
     for t in range(context.window.q):
         failed = outputs[t, STATUS] > WEAK
         if reduce_any(failed):
-            for i in range(layout.centres, layout.size):
+            for i in range(output_layout.centres, output_layout.size):
                 outputs[t, i] = where(failed, np.nan, outputs[t, i])
 
 
 @inlined
-def get_section(layout: Reference[OutputLayout], record: MatrixBuffer, index: int) -> MatrixBuffer:
+def get_section(
+    output_layout: Reference[OutputLayout], record: MatrixBuffer, index: int
+) -> MatrixBuffer:
     """Return the section of component `index`."""
-    return get_subbuffer(record, 0, layout.components + index * layout.component_size)
+    return get_subbuffer(record, 0, output_layout.components + index * output_layout.component_size)
 
 
 @inlined
-def get_vector(layout: Reference[OutputLayout], section: MatrixBuffer, kind: int) -> MatrixBuffer:
+def get_vector(
+    output_layout: Reference[OutputLayout], section: MatrixBuffer, kind: int
+) -> MatrixBuffer:
     """Return a section's X_LOADINGS, X_WEIGHTS or X_ROTATIONS."""
-    return get_subbuffer(section, 0, VECTORS + kind * layout.vector_size)
+    return get_subbuffer(section, 0, VECTORS + kind * output_layout.vector_size)
 
 
 @kernel
@@ -51,12 +55,13 @@ def initialise_components(
     scale_target: bool,
 ) -> None:
     """Write the centres and scales of the regressors and target `t`, and NaN components."""
-    layout, k = window.layout, window.k
+    output_layout, k = window.layout, window.k
     for j in range(k + 1):
         column = j if j < k else k + t
-        record[layout.centres + j] = window.columns[MEAN, column] if options.intercept else 0.0
+        centre = window.columns[MEAN, column] if options.intercept else 0.0
+        record[output_layout.centres + j] = centre
         deviation = window.columns[NORM, column] / sqrt(window.moments[VARIANCE_DIVISOR])
         is_scaled = options.scale and (j < k or scale_target)
-        record[layout.scales + j] = where((deviation > 0.0) & is_scaled, deviation, 1.0)
-    for i in range(options.component_count * layout.component_size):
-        record[layout.components + i] = np.nan
+        record[output_layout.scales + j] = where((deviation > 0.0) & is_scaled, deviation, 1.0)
+    for i in range(options.component_count * output_layout.component_size):
+        record[output_layout.components + i] = np.nan

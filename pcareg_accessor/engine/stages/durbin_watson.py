@@ -7,6 +7,7 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import reduce_any, where
 from ..context import WindowContext
 from ..moments import consecutive_rows
+from ..moments.consecutive_rows import sum_residual_squares
 from ..moments.reader import DIFFERENCES
 from ..moments.residuals import NEARLY_EXACT, sum_residual_products
 from ..moments.state import WEIGHT
@@ -20,23 +21,16 @@ estimate_cost = consecutive_rows.estimate_cost
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
-    return (
-        consecutive_rows.get_workspace_size(workload, plan)
-        + workload.regressor_count
-        + workload.target_count
-    )
+    column_count = workload.regressor_count + workload.target_count
+    return consecutive_rows.get_workspace_size(workload, plan) + column_count
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    squares, workspace = consecutive_rows.compute_sums_of_squares(
-        context, DIFFERENCES, False, workspace
-    )
+    squares, workspace = sum_residual_squares(context, DIFFERENCES, False, workspace)
     outputs = context.outputs
     for t in range(context.window.q):
-        ssr, numerator = (
-            outputs[t, RMSE] * outputs[t, RMSE] * context.window.moments[WEIGHT],
-            squares[t],
-        )
+        ssr = outputs[t, RMSE] * outputs[t, RMSE] * context.window.moments[WEIGHT]
+        numerator = squares[t]
         is_nearly_exact = (outputs[t, RSQUARED] > 1.0 - NEARLY_EXACT) & (ssr > 0.0)
         if reduce_any(is_nearly_exact):
             from_rows = sum_residual_products(context, t, is_nearly_exact, workspace)[1]

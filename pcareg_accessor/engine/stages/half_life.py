@@ -7,6 +7,7 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import log2, reduce_any, where
 from ..context import WindowContext
 from ..moments import consecutive_rows
+from ..moments.consecutive_rows import sum_residual_squares
 from ..moments.reader import DIFFERENCES, LAGS, LEVELS
 from ..moments.residuals import NEARLY_EXACT, sum_residual_products
 from ..outputs import HALF_LIFE, RMSE, RSQUARED
@@ -18,11 +19,8 @@ prepare_indices = consecutive_rows.find_second_rows
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
-    return (
-        3 * consecutive_rows.get_workspace_size(workload, plan)
-        + workload.regressor_count
-        + workload.target_count
-    )
+    column_count = workload.regressor_count + workload.target_count
+    return 3 * consecutive_rows.get_workspace_size(workload, plan) + column_count
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -30,11 +28,9 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    current, workspace = consecutive_rows.compute_sums_of_squares(context, LEVELS, True, workspace)
-    difference, workspace = consecutive_rows.compute_sums_of_squares(
-        context, DIFFERENCES, True, workspace
-    )
-    lagged, workspace = consecutive_rows.compute_sums_of_squares(context, LAGS, True, workspace)
+    current, workspace = sum_residual_squares(context, LEVELS, True, workspace)
+    difference, workspace = sum_residual_squares(context, DIFFERENCES, True, workspace)
+    lagged, workspace = sum_residual_squares(context, LAGS, True, workspace)
     outputs = context.outputs
     for t in range(context.window.q):
         # 2 Cov(a, b) = Var(a) + Var(b) - Var(a - b)

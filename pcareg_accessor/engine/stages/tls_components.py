@@ -27,7 +27,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    window, options, layout = context.window, context.options, context.window.layout
+    window, options, output_layout = context.window, context.options, context.window.layout
     k, n = window.k, window.k + 1
     norms, workspace = allocate_buffer(workspace, 1, n)
     matrix, workspace = allocate_buffer(workspace, n, n)
@@ -38,9 +38,9 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         exact_count, smallest, largest = 0, np.inf, 0.0
         for j in range(n):
             if j < k and not options.scale:
-                record[layout.scales + j] = max(options.parameters[j], _EXACT_SCALE)
+                record[output_layout.scales + j] = max(options.parameters[j], _EXACT_SCALE)
                 exact_count += options.parameters[j] == 0.0
-            norm = window.columns[NORM, j if j < k else k + t] / record[layout.scales + j]
+            norm = window.columns[NORM, j if j < k else k + t] / record[output_layout.scales + j]
             norms[j], largest = norm, maximum(norm, largest)
             smallest = minimum(where(norm > 0.0, norm, np.inf), smallest)
         factor = sqrt(smallest) * sqrt(largest)  # keeps the squares representable
@@ -53,11 +53,11 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         for a in range(exact_count, n):
             finite_trace += spectrum.values[a]
         for a in range(n):
-            section, is_exact = get_section(layout, record, a), a < exact_count
+            section, is_exact = get_section(output_layout, record, a), a < exact_count
             variance = spectrum.values[a] * factor * (factor / window.moments[VARIANCE_DIVISOR])
             section[EIGENVALUE] = np.inf if is_exact else variance
             section[X_EXPLAINED] = 0.0 if is_exact else spectrum.values[a] / finite_trace
             for j in range(n):
                 loading = spectrum.vectors[a, j]
-                get_vector(layout, section, X_LOADINGS)[j] = loading
-                get_vector(layout, section, X_ROTATIONS)[j] = np.nan if is_exact else loading
+                get_vector(output_layout, section, X_LOADINGS)[j] = loading
+                get_vector(output_layout, section, X_ROTATIONS)[j] = np.nan if is_exact else loading

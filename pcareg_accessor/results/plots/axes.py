@@ -19,7 +19,7 @@ from ...windows.times import format_time
 
 type Panels = Axes | NDArray[np.object_]
 
-_SPARE_COLORS = ["#CC79A7", "#E69F00", "#56B4E9", "#8C564B", "#7F7F7F", "#9467BD"]
+_FALLBACK_COLORS = ["#CC79A7", "#E69F00", "#56B4E9", "#8C564B", "#7F7F7F", "#9467BD"]
 
 MAXIMUM_LINES = 10
 MAXIMUM_PANELS = 12
@@ -36,7 +36,7 @@ def assign_colors(estimators: Sequence[Estimator]) -> list[str]:
     """Return each estimator's own color, or a spare one if that is taken."""
     colors: list[str] = []
     for estimator in estimators:
-        unused = [color for color in (estimator.color, *_SPARE_COLORS) if color not in colors]
+        unused = [color for color in (estimator.color, *_FALLBACK_COLORS) if color not in colors]
         colors.append(unused[0] if unused else f"C{len(colors)}")
     return colors
 
@@ -54,22 +54,22 @@ def create_panels(
     if ax is None:
         size = 8 + 2.5 * (columns - 1), max(4, height * rows + 0.7)
         ax = plt.figure(figsize=figsize or size, layout="constrained").add_subplot()
-    given = list(np.ravel(np.asarray(ax, object)))
-    if len(given) == 1 and count > 1 and given[0].get_subplotspec() is not None:
-        cells = given[0].get_subplotspec().subgridspec(rows, columns)
-        given[0].set_subplotspec(cells[0])
-        given += [given[0].figure.add_subplot(cells[i]) for i in range(1, count)]
-    if len(given) < count:
-        raise ValueError(f"This plot has {count} panels, and ax holds {len(given)}.")
-    for axes in given[:count]:
+    panels = list(np.ravel(np.asarray(ax, object)))
+    if len(panels) == 1 and count > 1 and panels[0].get_subplotspec() is not None:
+        cells = panels[0].get_subplotspec().subgridspec(rows, columns)
+        panels[0].set_subplotspec(cells[0])
+        panels += [panels[0].figure.add_subplot(cells[i]) for i in range(1, count)]
+    if len(panels) < count:
+        raise ValueError(f"This plot has {count} panels, and ax holds {len(panels)}.")
+    for axes in panels[:count]:
         axes.spines[["top", "right"]].set_visible(False)
-    return given[:count]
+    return panels[:count]
 
 
-def finish_panels(axes: Sequence[Axes], title: str, own_figure: bool) -> Panels:
+def finish_panels(axes: Sequence[Axes], title: str, owns_figure: bool) -> Panels:
     """Add the title, and return the Axes or an array of them."""
     title = title.replace("$", r"\$")
-    if own_figure and len(axes) > 1:
+    if owns_figure and len(axes) > 1:
         axes[0].figure.suptitle(title, fontsize="medium", wrap=True)
     else:
         axes[0].set_title(title, fontsize="medium", wrap=True)
@@ -78,8 +78,8 @@ def finish_panels(axes: Sequence[Axes], title: str, own_figure: bool) -> Panels:
 
 def add_legend(ax: Axes, handles: Sequence[Artist | Container], labels: Sequence[object]) -> None:
     """Add a legend that keeps every label, even one that starts with an underscore."""
-    box = ax.legend(handles, ["-"] * len(labels), fontsize="small", ncols=1 + (len(labels) > 3))
-    for entry, label in zip(box.get_texts(), labels, strict=True):
+    legend = ax.legend(handles, ["-"] * len(labels), fontsize="small", ncols=1 + (len(labels) > 3))
+    for entry, label in zip(legend.get_texts(), labels, strict=True):
         entry.set_text(escape_label(label))
 
 
@@ -110,16 +110,15 @@ def clip_outliers(ax: Axes, lines: FloatArray, reference_lines: Iterable[FloatAr
     reference = [line[np.isfinite(line)] for line in reference_lines if np.isfinite(line).any()]
     if not values:
         return
-    bulk = np.concatenate([np.quantile(line, [0.1, 0.9]) for line in reference or values])
-    bulk = np.append(bulk, [np.median(line) for line in values])
-    all_values, tolerance = np.concatenate(values), 1.5 * np.ptp(bulk)
-    inside = all_values[
-        (all_values >= bulk.min() - tolerance) & (all_values <= bulk.max() + tolerance)
-    ]
-    if np.ptp(inside) > 0 and np.ptp(all_values) > 1.5 * np.ptp(inside):
-        margin = 0.05 * np.ptp(inside)
-        ax.set_ylim(inside.min() - margin, inside.max() + margin)
-        clipped_count = len(all_values) - len(inside)
+    deciles = [np.quantile(line, [0.1, 0.9]) for line in reference or values]
+    central_quantiles = np.append(deciles, [np.median(line) for line in values])
+    all_values, tolerance = np.concatenate(values), 1.5 * np.ptp(central_quantiles)
+    lower, upper = central_quantiles.min() - tolerance, central_quantiles.max() + tolerance
+    inliers = all_values[(all_values >= lower) & (all_values <= upper)]
+    if np.ptp(inliers) > 0 and np.ptp(all_values) > 1.5 * np.ptp(inliers):
+        margin = 0.05 * np.ptp(inliers)
+        ax.set_ylim(inliers.min() - margin, inliers.max() + margin)
+        clipped_count = len(all_values) - len(inliers)
         add_note(ax, f"{clipped_count:,} off the scale, up to {abs(all_values).max():.3g}")
 
 

@@ -36,12 +36,12 @@ def shade_times(ax: Axes, times: pd.Index, flags: BoolArray, color: str, alpha: 
     """Shade the full height of the axes where `flags` is set."""
     if flags.any():
         # Each run extends to the next time, so that a single window is visible.
-        covered = (flags | np.append(False, flags[:-1])).tolist()
+        is_shaded = (flags | np.append(False, flags[:-1])).tolist()
         ax.fill_between(
             times,
             0,
             1,
-            covered,
+            is_shaded,
             color=color,
             alpha=alpha,
             linewidth=0,
@@ -132,10 +132,8 @@ def draw_many_series(
 ) -> None:
     """Draw one term's `values` of shape (name, time)."""
     if len(names) > style.MAXIMUM_LINES:
-        handles, labels = (
-            draw_quantile_bands(ax, times, values, color),
-            ["median", "25-75%", "5-95%"],
-        )
+        handles = draw_quantile_bands(ax, times, values, color)
+        labels = ["median", "25-75%", "5-95%"]
     else:
         handles, labels = draw_lines(ax, times, values, names, bands=bands), list(names)
         style.clip_outliers(ax, values)

@@ -129,10 +129,10 @@ def _draw_plane(data: GeometryData, ax: Axes3D | None) -> Axes3D:
     unit_normal = -normal * scales / np.linalg.norm(normal * scales)
     # The patch of plane lies along the points' own spread within it.
     scaled = (data.points - data.centre) / scales
-    inside = scaled - np.outer(scaled @ unit_normal, unit_normal)
-    along = np.linalg.svd(inside, full_matrices=False)[2][:2]
-    extent = [np.array([index.min(), index.max()]) for index in along @ inside.T]
-    corners = np.stack(np.meshgrid(*extent), axis=-1) @ along * scales + data.centre
+    projected = scaled - np.outer(scaled @ unit_normal, unit_normal)
+    plane_basis = np.linalg.svd(projected, full_matrices=False)[2][:2]
+    extent = [np.array([index.min(), index.max()]) for index in plane_basis @ projected.T]
+    corners = np.stack(np.meshgrid(*extent), axis=-1) @ plane_basis * scales + data.centre
     ax.plot_surface(*corners.T, color=_TLS_COLOR, alpha=0.22, shade=False, label="TLS plane")
     ax.scatter(*data.points.T, s=10, color="#555555")
     for i, segment in enumerate(np.stack(data.project_points(normal, data.scales), axis=2)):
@@ -149,8 +149,8 @@ def _draw_plane(data: GeometryData, ax: Axes3D | None) -> Axes3D:
     sides = np.ptp(limits, axis=1) / scales
     ax.set_box_aspect(np.maximum(sides, 0.3 * sides.max()), zoom=0.88)
     # Look nearly along the plane, from where the residuals show, but never straight down an axis.
-    corner, angle = divmod(np.degrees(np.arctan2(unit_normal[1], unit_normal[0])) + 75, 90)
-    ax.view_init(elev=16, azim=90 * corner + np.clip(angle, 25, 65))
+    quadrant, angle = divmod(np.degrees(np.arctan2(unit_normal[1], unit_normal[0])) + 75, 90)
+    ax.view_init(elev=16, azim=90 * quadrant + np.clip(angle, 25, 65))
     ax.locator_params(nbins=4)
     ax.set_title(
         f"TLS: slopes {normal[0]:.3g} on {x} and {normal[1]:.3g} on {y}", fontsize="medium"
@@ -168,15 +168,15 @@ def draw_objective(data: GeometryData, index: int, ax: Axes | None) -> Axes:
         min(ols[index], tls[index]) - extent, max(ols[index], tls[index]) + extent, 400
     )
     vertical = np.append(np.zeros(len(ols) - 1), 1.0)
-    for name, best, scales, color in (
+    for name, optimum, scales, color in (
         ("OLS: vertical", ols, vertical, _OLS_COLOR),
         ("TLS: orthogonal", tls, data.scales / data.scales[-1], _TLS_COLOR),
     ):
-        normals = np.tile(best, (len(slopes) + 1, 1))
+        normals = np.tile(optimum, (len(slopes) + 1, 1))
         normals[:-1, index] = slopes
         loss = (normals @ data.covariance * normals).sum(axis=1) / (normals**2 @ scales**2)
-        ax.plot(slopes, loss[:-1], color=color, label=f"{name}, least at {best[index]:.3g}")
-        ax.plot(best[index], loss[-1], "o", color=color)
+        ax.plot(slopes, loss[:-1], color=color, label=f"{name}, least at {optimum[index]:.3g}")
+        ax.plot(optimum[index], loss[-1], "o", color=color)
     ax.set(
         xlabel=f"slope on {style.escape_label(data.names[index])}", ylabel="mean squared distance"
     )
