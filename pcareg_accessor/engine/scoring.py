@@ -8,7 +8,7 @@ import numpy as np
 from .compiler.jit import entry_point, kernel
 from .spec import WRITABLE, FloatArray, IndexArray, OffsetArray
 
-# The two tests are written as t statistics, whose degrees of freedom are TEST_DF.
+# DM_TEST (Diebold-Mariano) and CW_TEST (Clark-West) are t statistics on TEST_DF degrees of freedom.
 (N, RMSE, R2_VS_OLS, R2_VS_MEAN, HEDGED_STD, TURNOVER, DM_TEST, CW_TEST, TEST_DF, SCORE_COUNT) = (
     range(10)
 )
@@ -29,8 +29,9 @@ def compute_scores(
 ) -> None:
     """Write (score, method, series, group), and set `mean_errors` to NaN on rows not scored.
 
-    `mean_errors` is (series, row), from the window's mean, and `errors` (method, series, row) with
-    OLS first. A row is scored if every method that predicts any row predicts it.
+    `mean_errors` (series, row) are the errors of predicting the window's mean, and `errors` is
+    (method, series, row) with OLS first. A row is scored if every method predicts it, ignoring
+    methods that predict no row.
     """
     for series in range(out.shape[2]):
         for group in range(out.shape[3]):
@@ -103,7 +104,7 @@ def _score_method(
     time_count, i = rows[1, count - 1] + 1, 0
     total = ols_total = mean_total = 0.0
     for block in range(block_count):
-        # The first blocks take the remainder.
+        # Each of the first `time_count % block_count` blocks gets one extra time.
         end_time = time_count // block_count * (block + 1)
         end_time += min(time_count % block_count, block + 1)
         squares = ols_squares = adjusted_gain = 0.0
@@ -113,7 +114,8 @@ def _score_method(
             squares += error * error
             ols_squares += ols_errors[rows[0, i]] * ols_errors[rows[0, i]]
             mean_total += mean_error * mean_error
-            adjusted_gain += 2.0 * mean_error * (mean_error - error)  # e₀² - e² + (e₀ - e)²
+            # This is Clark and West's e₀² - e² + (e₀ - e)², with e₀ as `mean_error`.
+            adjusted_gain += 2.0 * mean_error * (mean_error - error)
             i += 1
         total, ols_total = total + squares, ols_total + ols_squares
         block_sums[0, block] = math.log(squares / ols_squares)

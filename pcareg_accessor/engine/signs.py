@@ -29,7 +29,7 @@ def choose_signs(
                 window = output_indices[i]
                 total = inner_product = 0.0
                 is_solved = has_overlap = False
-                for j in range(len(vector_series)):  # a dropped column is NaN
+                for j in range(len(vector_series)):  # The entry of a dropped column is NaN.
                     if not np.isnan(vector_series[j, window]):
                         is_solved, total = True, total + vector_series[j, window]
                         if previous >= 0 and not np.isnan(vector_series[j, previous]):

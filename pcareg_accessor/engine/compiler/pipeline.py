@@ -89,6 +89,6 @@ class EntryCompiler(Compiler):
 
 class CalleeCompiler(EntryCompiler):
     def _create_library(self, name: str) -> JITCodeLibrary:
-        # numba only uses a callee's executable as a key, so any unique builtin can stand for it.
+        # numba only uses a callee's executable as a key, so any unique builtin can replace it.
         self.state.targetctx = self.state.targetctx.subtarget(get_executable=lambda *_: [].copy)
         return _CalleeLibrary(self.state.targetctx.codegen(), name)

@@ -230,9 +230,9 @@ _register_operations()
 def where(
     typing_context: Context, mask: types.Type, if_true: types.Type, if_false: types.Type
 ) -> Intrinsic:
-    """Select lane by lane."""
-    if not isinstance(mask, MaskType):  # a scalar, until type inference has widened it
-        return None
+    """Return `if_true` in the lanes where `mask` is true, and `if_false` in the others."""
+    if not isinstance(mask, MaskType):
+        return None  # numba retries once type inference has widened a scalar `mask` to a vector.
     result = FloatVectorType(mask.width)
 
     def lower(

@@ -14,14 +14,15 @@ from numba.extending import intrinsic
 from .buffers import MatrixBufferType
 from .simd import DOUBLE, INT32, INT64, Intrinsic, call_llvm, define_intrinsic
 
-BLOCK_LENGTH = 8  # values of each lane that one call moves; at a smaller width it moves none
+# One call moves this many values for each lane, or nothing if there are fewer lanes than this.
+BLOCK_LENGTH = 8
 
 _PREFETCH_BYTES = 320
 _BLOCK_ROW = ir.VectorType(DOUBLE, BLOCK_LENGTH)
 
 
 def _transpose_rows(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
-    """Exchange the off-diagonal halves of blocks of size 2, 4 and 8."""
+    """Transpose 8 × 8 values by swapping the off-diagonal quarters of blocks of size 2, 4, 8."""
     for distance in 1, 2, 4:
         lower = [i + (BLOCK_LENGTH - distance) * bool(i & distance) for i in range(BLOCK_LENGTH)]
         masks = [
@@ -59,7 +60,7 @@ def _define_transposition(addresses: types.Type, buffer: MatrixBufferType, load:
         for pointers in _iterate_blocks(builder, buffer.variant.width, *arguments):
             sources, destinations = pointers if load else pointers[::-1]
             rows = _transpose_rows(builder, [builder.load(row, align=8) for row in sources])
-            for row in pointers[0]:  # there are too many series for the hardware prefetcher
+            for row in pointers[0]:  # The hardware prefetcher cannot track this many series.
                 address = cgutils.pointer_add(builder, row, _PREFETCH_BYTES, cgutils.voidptr_t)
                 # The flags of llvm.prefetch are: is a write, locality, is data.
                 flags = INT32(int(not load)), INT32(3 if load else 2), INT32(1)

@@ -47,9 +47,9 @@ def finish_covariance(
     degrees_of_freedom: FloatVector,
     cause: FloatVector | int,
 ) -> None:
-    """Take square roots. A variance that is NaN or negative becomes inf, if the fit succeeded.
+    """Convert target `t`'s variances to standard errors, which are NaN if the fit failed.
 
-    `cause` is the entry of INFINITE_CAUSES that applies then.
+    Otherwise a NaN or negative variance becomes inf, for the reason ``INFINITE_CAUSES[cause]``.
     """
     output_layout, term_count = context.window.layout, context.window.k + 1
     record = get_subbuffer(context.outputs, t, 0)

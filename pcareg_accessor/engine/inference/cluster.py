@@ -88,7 +88,7 @@ def _sum_over_clusters(
     clear_covariances(context, records)
     for i in range(value_count):
         sums[i] = 0.0
-    # Each lane follows the links from the first row of one cluster after another.
+    # Each lane scans for the next row that starts a cluster, then follows that cluster's links.
     first_row, row, cluster_count, cluster_size = start - 1.0, end, 0.0, 0.0
     while True:
         is_searching = (row >= end) & (first_row < end)

@@ -120,7 +120,7 @@ def _add_held_out_errors(
             section = get_section(output_layout, refit, count - 1)
             rotation = get_vector(output_layout, section, X_ROTATIONS)
             loading = section[Y_LOADING] * scales[k]
-            is_used = abs(loading) < np.inf  # an unused component is NaN
+            is_used = abs(loading) < np.inf  # The loading of an unused component is NaN.
             for j in range(k):
                 change = where(is_used, loading * rotation[j] / scales[j], 0.0)
                 slopes[j] += change

@@ -17,10 +17,11 @@ from ..spec import (
     find_valid_rows,
 )
 
-# The last entry for a window is the effective number of its times if they repeat, or one of these.
+# A window's edges are followed by its effective number of times if they repeat, or by one of these.
 DISTINCT_TIMES, CROSS_SECTION = 0, -1
 
-# A midpoint this close to an edge, relative to the window's weight, counts as being past it.
+# A row belongs to the block that holds the midpoint of its weight. A midpoint this close to an
+# edge, relative to the window's weight, belongs to the later block.
 _TIE_TOLERANCE = 1e-9
 # Cumulative weights are rebuilt before their decay factors overflow, and end where they underflow.
 _MAXIMUM_HALFLIVES_AFTER, _MAXIMUM_HALFLIVES_BEFORE = 100.0, 1100.0
@@ -85,9 +86,10 @@ def _cut_windows(
     cumulative: Annotated[FloatArray, 1, WRITABLE],
     out: Annotated[IndexArray, 4, WRITABLE],
 ) -> None:
-    """`cumulative` is the weight between a pivot row and each row, negative before the pivot.
+    """Write the edges of `compute_block_edges` to `out`, as (panel, target, window, edge).
 
-    The pivot lies in every window that uses it, so no edge depends on a weight outside its window.
+    `cumulative` holds the weight between a pivot row and each row, negative before the pivot. The
+    pivot lies in every window that uses it, so no edge depends on a weight outside its window.
     """
     equal_counts = not (weights.size or halflives.size)
     for panel in range(valid.shape[0]):
@@ -133,7 +135,7 @@ def _cut_windows(
                         target_weight = total // count * g + min(total % count, g)
                     else:
                         target_weight = total * (g / count - _TIE_TOLERANCE)
-                    # It is doubled to compare it with the sum of a row's two cumulative weights.
+                    # A row's midpoint is half the sum of the cumulative weights around it.
                     threshold = 2.0 * (target_weight + cumulative[first])
                     lowest = max(first, edges[g - 1])
                     edge = min(max(previous[g] if window else lowest, lowest), end)

@@ -32,7 +32,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     influence, workspace = prepare_influence(context, workspace)
     sums, workspace = allocate_buffer(workspace, q, term_count)
     ring_buffer, workspace = allocate_buffer(workspace, length, q * term_count)
-    for i in range((length + 1) * q * term_count):  # the sums, and the ring after them
+    for i in range((length + 1) * q * term_count):  # This also clears the adjacent `ring_buffer`.
         sums[i] = 0.0
     clear_covariances(context, outputs)
     row, end = context.starts[context.step], context.ends[context.step]
@@ -40,7 +40,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     while remaining_steps:
         load_row(reader, row, row < end)
         is_skipped = (row < end) & (reader.loaded[COUNT] == 0.0)
-        if length > 1 and reduce_any(is_skipped):  # lags count valid rows, in every lane
+        if length > 1 and reduce_any(is_skipped):  # Lags count only valid rows, so skip the others.
             row += where(is_skipped, 1.0, 0.0)
             continue
         compute_influence(context, influence)

@@ -14,9 +14,9 @@ from ..spec import Workload
 
 
 class Influence(NamedTuple):
-    factors: MatrixBuffer  # of the regressors' correlation matrix
-    centred: MatrixBuffer  # the row's k + q values
-    direction: MatrixBuffer
+    factors: MatrixBuffer  # the LDLᵀ factors of the regressors' correlation matrix
+    centred: MatrixBuffer  # the row's k + q values minus their means
+    direction: MatrixBuffer  # the slopes' entries of (XᵀWX)⁻¹ x
     values: MatrixBuffer  # (target, term), with the intercept first
 
 

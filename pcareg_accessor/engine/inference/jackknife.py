@@ -1,7 +1,7 @@
-"""The covariance of refits that each leave out one block of rows. It follows `durbin_watson`.
+"""The covariance of refits that each leave out one block of rows.
 
 The window is cut into 20 blocks, and adjacent ones are merged until each is several times as long
-as the serial dependence of the residuals.
+as the serial dependence of the residuals. The `durbin_watson` stage must run first to measure that.
 """
 
 import numpy as np
@@ -139,7 +139,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
 
 @kernel
 def _choose_block_counts(context: Reference[WindowContext], block_counts: MatrixBuffer) -> None:
-    """Write the most blocks that leave each at least 1 + 5 (m - 1) rows or times, or 0.
+    """Write the largest block count that gives each block 1 + 5 (m - 1) rows or times, or 0.
 
     m is the length of the serial dependence: the horizon, or 2 over the Durbin-Watson statistic.
     """

@@ -9,12 +9,12 @@ from ..compiler.simd import reduce_any, where
 from ..spec import FloatArray, KernelVariant
 
 _WIDTH = 16
-_MAXIMUM_DEGREES_OF_FREEDOM = 10_000  # beyond this the fraction converges too slowly
+_MAXIMUM_DEGREES_OF_FREEDOM = 10_000  # Beyond this the continued fraction converges too slowly.
 _LOG_BETAS = special.betaln(np.arange(_MAXIMUM_DEGREES_OF_FREEDOM + 1) / 2, 0.5)
 
 
 def compute_pvalues(tvalues: FloatArray, degrees_of_freedom: FloatArray) -> FloatArray:
-    """The degrees of freedom are integers, inf or NaN, and broadcast against `tvalues`."""
+    """Return p-values. `degrees_of_freedom` are integers, inf or NaN, and are broadcast."""
     if (degrees_of_freedom > _MAXIMUM_DEGREES_OF_FREEDOM).any():
         if np.isfinite(degrees_of_freedom).any():
             return np.asarray(2 * special.stdtr(degrees_of_freedom, -abs(tvalues)))
@@ -36,10 +36,10 @@ def compute_pvalues(tvalues: FloatArray, degrees_of_freedom: FloatArray) -> Floa
 def _evaluate_fractions(
     ratios: MatrixBuffer, shapes: MatrixBuffer, values: MatrixBuffer, count: int
 ) -> None:
-    """Replace each factor in `values` by its p-value."""
+    """Replace each factor x^a (1 - x)^b / B(a, b) in `values` by its p-value."""
     for i in range(count):
         ratio, shape = ratios[i], shapes[i]
-        # Below this ratio the fraction of 1 - p converges faster.
+        # Below this ratio the continued fraction for 1 - p converges faster.
         is_complement = ratio * (shape + 1.0) < 1.5
         a, b = where(is_complement, 0.5, shape), where(is_complement, shape, 0.5)
         x = where(is_complement, ratio, 1.0) / (1.0 + ratio)

@@ -11,18 +11,19 @@ from . import lanczos, tridiagonal
 from .dense import add_multiple, dot
 from .jacobi import diagonalise_matrix
 
-# Relative to `compute_error_scale`, an eigenvalue below the first is 0, and a gap below the second
-# is a tie.
+# Relative to `compute_error_scale`, an eigenvalue below NULL_TOLERANCE counts as 0, and two that
+# differ by less than TIE_TOLERANCE count as equal.
 NULL_TOLERANCE, TIE_TOLERANCE = 1e-10, 1e-11
 MAXIMUM_JACOBI_SIZE = 8
-_IRRATIONAL = 0.7390851332151607  # so that no structured eigenvector has a projection of 0
+# Signs come from a projection on 1 / (_IRRATIONAL + j), to which no simple vector is orthogonal.
+_IRRATIONAL = 0.7390851332151607
 
 
 class Spectrum(NamedTuple):
     n: int
     column_norms: MatrixBuffer  # the square roots of the diagonal
-    values: MatrixBuffer  # descending, with 0 for a null one and after the last
-    vectors: MatrixBuffer  # in rows
+    values: MatrixBuffer  # n + 1 eigenvalues in descending order, padded with 0
+    vectors: MatrixBuffer  # one eigenvector in each row
 
 
 def get_workspace_size(n: int) -> int:
@@ -41,7 +42,7 @@ def allocate_spectrum(
 
 @kernel
 def compute_error_scale(vector: MatrixBuffer, column_norms: MatrixBuffer, n: int) -> FloatVector:
-    """Return the sum of squares along `vector` with no cancellation: its rounding scale."""
+    """Return (Σ |vectorⱼ| normⱼ)², to which the rounding error of vᵀAv is proportional."""
     total = 0.0
     for j in range(n):
         total += abs(vector[j]) * column_norms[j]
@@ -125,7 +126,7 @@ def _compute_by_tridiagonalisation(
         )
         maximum_diagonal = maximum(matrix[i, i], maximum_diagonal)
     size = lanczos.reduce_matrix(matrix, basis, band, n, component_count, trace, active, workspace)
-    if size == 0:  # the basis is then a product of reflectors
+    if size == 0:  # Lanczos's method does not apply, so `basis` holds Householder reflectors.
         size = n
         for i in range(n):
             for j in range(i + 1):

@@ -7,7 +7,7 @@ from ..compiler.simd import Mask, reduce_any, sqrt, where
 
 @kernel
 def diagonalise_matrix(matrix: MatrixBuffer, vectors: MatrixBuffer, n: int, active: Mask) -> None:
-    """Rotate `matrix` until its diagonal holds the eigenvalues of the rows of `vectors`."""
+    """Rotate `matrix` until it is diagonal. Write its eigenvectors to the rows of `vectors`."""
     for i in range(n):
         for j in range(n):
             vectors[i, j] = 1.0 if i == j else 0.0

@@ -13,9 +13,10 @@ from . import tridiagonal
 from .dense import add_multiple, dot, multiply_symmetric
 from .tridiagonal import DIAGONAL, SUBDIAGONAL
 
-_CHECK_INTERVAL = 6  # steps
+_CHECK_INTERVAL = 6  # the number of steps between tests for convergence
 _RESTART_STEPS = 12
-# Residuals, relative to the gap below the last pair: of a requested pair, and of the next one.
+# These bound the residuals of the requested eigenpairs and of the next one, relative to the
+# difference between the last requested eigenvalue and the next.
 _VECTOR_TOLERANCE, _VALUE_TOLERANCE = 1e-12, 1e-3
 
 
@@ -30,9 +31,9 @@ def reduce_matrix(
     active: Mask,
     workspace: MatrixBuffer,
 ) -> int:
-    """Write orthonormal rows of `basis`, and the matrix in that basis. Return their number.
+    """Write orthonormal rows of `basis`, and the matrix in that basis to `band`.
 
-    It is 0 if a full reduction would be faster, or is needed. The workspace holds 3 n vectors.
+    Return the row count, or 0 if a full reduction is faster or needed. `workspace` has 3 n vectors.
     """
     if n < 80 + 8 * pair_count:
         return 0
@@ -47,7 +48,7 @@ def reduce_matrix(
         next_value = tridiagonal.compute_eigenvalue(band, size, pair_count, 1.001 * trace)
         if _has_converged(band, size, pair_count, next_value, trace, active, workspace):
             break
-    # One sequence finds a repeated eigenvalue only once. A second would find it again.
+    # A Krylov sequence finds a repeated eigenvalue only once, so a second one checks for repeats.
     _start_sequence(basis, band, n, size)
     _extend_sequence(matrix, basis, band, n, size, size + _RESTART_STEPS)
     restart, threshold = get_subbuffer(band, 0, size), next_value + 1e-12 * trace
@@ -78,7 +79,7 @@ def _extend_sequence(
 
 @kernel
 def _orthonormalise_row(basis: MatrixBuffer, n: int, index: int) -> FloatVector:
-    """Remove the earlier rows from a row, again if that cancels most of it. Return its norm."""
+    """Apply Gram-Schmidt to row `index`, repeating it after cancellation. Return the norm."""
     vector = get_subbuffer(basis, index, 0)
     squares = dot(vector, vector, n)
     for _ in range(3):

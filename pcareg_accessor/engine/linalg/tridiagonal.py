@@ -11,7 +11,7 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.simd import FloatVector, Mask, maximum, reduce_any, sqrt, where
 from .dense import add_multiple, dot, multiply_symmetric
 
-# The rows of a band. SUBDIAGONAL[i] couples i with i - 1.
+# A `band` buffer has these rows. ``band[SUBDIAGONAL, i]`` is the matrix entry (i, i - 1).
 DIAGONAL, SUBDIAGONAL, REFLECTOR_SCALE, BAND_ROWS = range(4)
 
 
@@ -62,7 +62,7 @@ def compute_eigenvalue(
     """Return the eigenvalue that `rank` others exceed, which lies in [0, upper_bound]."""
     low, step = 0.0, 0.25 * upper_bound
     for _ in range(27):
-        # Three trial values at once, to overlap their dependent chains of divisions.
+        # Testing three values at once lets the CPU overlap the latencies of their divisions.
         first, second, third = low + step, low + 2.0 * step, low + 3.0 * step
         a = b = c = 1.0
         count_a = count_b = count_c = 0.0
@@ -116,7 +116,7 @@ def bound_largest_eigenvalue(band: MatrixBuffer, n: int, active: Mask) -> FloatV
     diagonal, subdiagonal = get_subbuffer(band, DIAGONAL, 0), get_subbuffer(band, SUBDIAGONAL, 0)
     value = 1.001 * sqrt(dot(diagonal, diagonal, n) + 2.0 * dot(subdiagonal, subdiagonal, n))
     for _ in range(100):
-        # The sums of 1/(value - λ) and of its square, from the derivatives of the pivots.
+        # `first` and `second` sum 1/(value - λ) and its square over the eigenvalues λ.
         first = second = inverse = slope = curvature = 0.0
         for i in range(n):
             schur_term = band[SUBDIAGONAL, i] * band[SUBDIAGONAL, i] * inverse

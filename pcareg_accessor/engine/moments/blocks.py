@@ -15,7 +15,7 @@ from .state import clear_state, merge_states
 
 
 class Blocks(NamedTuple):
-    """With a purge, the ranges before and after a block are not whole blocks, and slide too."""
+    """If `purged`, rows next to a block are left out too, so each side has its own aggregator."""
 
     block_count: int
     purged: bool
@@ -23,7 +23,7 @@ class Blocks(NamedTuple):
     edges: MatrixBuffer  # the rows of `edges.compute_block_edges`, by step
     aggregator_states: MatrixBuffer
     prefixes: MatrixBuffer  # the union of the blocks before each edge
-    suffixes: MatrixBuffer  # and of those after it
+    suffixes: MatrixBuffer  # the union of the blocks after each edge
 
 
 @inlined
@@ -55,7 +55,7 @@ def allocate_blocks(
 
 @inlined
 def _get_aggregator(blocks: Reference[Blocks], index: int) -> SlidingAggregator:
-    """Aggregators are indexed by block, then by the range before one, then by the range after."""
+    """Return aggregator `index` of 3 n: the blocks, the rows before each, the rows after each."""
     n = blocks.block_count
     start = index if index < n else 0 if index < 2 * n else index + 1
     end = index + 1 if index < 2 * n else n

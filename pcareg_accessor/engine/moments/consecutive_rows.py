@@ -1,4 +1,4 @@
-"""The moments of a window's pairs of consecutive valid rows: of the later, the earlier, or Δ."""
+"""Sliding moments over consecutive valid rows: of the later row, the earlier, or their change."""
 
 import numpy as np
 
@@ -46,9 +46,9 @@ def estimate_cost(workload: Workload) -> float:
 def sum_residual_squares(
     context: Reference[WindowContext], source: int, centred: bool, workspace: MatrixBuffer
 ) -> tuple[MatrixBuffer, MatrixBuffer]:
-    """Return each target's sum of squared residuals of a row source, and the remaining workspace.
+    """Return each target's sum of squared residuals, and the remaining workspace.
 
-    The stage's indices must be those of `find_second_rows`.
+    `source` is LEVELS, DIFFERENCES or LAGS. The stage's indices must come from `find_second_rows`.
     """
     moment_layout, output_layout = context.reader.layout, context.window.layout
     plan, step, state_size = context.plan, context.step, moment_layout.state_size

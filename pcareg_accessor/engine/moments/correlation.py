@@ -12,7 +12,8 @@ from ..linalg.dense import dot, multiply_symmetric
 from ..spec import OutputLayout
 from .state import HEADER_SIZE, VARIANCE_DIVISOR, WEIGHT, MomentLayout
 
-# The rows of `WindowCorrelation.columns`. NORM is the root sum of squares, or NaN if out of range.
+# These index the rows of `WindowCorrelation.columns`. NORM is the root of the sum of squares, or
+# NaN if that sum is close to overflow or underflow.
 MEAN, NORM, INVERSE_NORM, COLUMN_STATISTIC_COUNT = range(4)
 
 
@@ -21,7 +22,7 @@ class WindowCorrelation(NamedTuple):
 
     k: int
     q: int
-    correlation: MatrixBuffer  # of each column with the regressors, up to the diagonal
+    correlation: MatrixBuffer  # (column, regressor), written only up to the diagonal
     columns: MatrixBuffer
     moments: MatrixBuffer
     layout: Reference[OutputLayout]
@@ -76,7 +77,7 @@ def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -
 
 @kernel
 def _clear_dropped_columns(window: Reference[WindowCorrelation]) -> None:
-    """Make a regressor that the window lacks a column of zeros, in every subset of its rows too."""
+    """Zero the correlations and statistics of each regressor that is not `is_included`."""
     k, correlation, is_included = window.k, window.correlation, window.sizes.is_included
     for i in range(k + window.q):
         has_row = is_included[min(i, k - 1)] + int(i >= k) > 0.0

@@ -28,7 +28,7 @@ def centre_loaded_row(context: Reference[WindowContext], centred: MatrixBuffer) 
         value = loaded[offset]
         if intercept:
             value = (value - moments[offset]) - moments[offset + 1]
-        centred[column] = where(valid & (value == value), value, 0.0)  # NaN if it is dropped
+        centred[column] = where(valid & (value == value), value, 0.0)  # A dropped column is NaN.
         offset += min(column, window.k) + 3
     return weight
 

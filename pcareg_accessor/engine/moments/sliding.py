@@ -13,15 +13,16 @@ from ..compiler.simd import reduce_any
 from .reader import Reader, add_blocks, add_rows
 from .state import clear_state, merge_states
 
-# The rows of `SlidingAggregator.states`, and the entries of its first row.
+# These index the rows of `SlidingAggregator.states`. The stack occupies the rows from STACK on.
 METADATA, FORWARD, UNION, STACK = range(4)
+# METADATA holds the pivot row, the end row of FORWARD, and the range of steps that share the pivot.
 PIVOT, CURSOR, FIRST_STEP, LAST_STEP = range(4)
 
 
 class SlidingAggregator(NamedTuple):
     states: MatrixBuffer  # STACK + depth rows
     depth: int
-    starts: MatrixBuffer  # by step
+    starts: MatrixBuffer  # the first row of the window at each step
     ends: MatrixBuffer
 
 

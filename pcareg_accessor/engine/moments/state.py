@@ -15,10 +15,10 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
 from ..compiler.simd import exp2, maximum, minimum, reduce_any, where
 
-# VARIANCE_DIVISOR is Σw - Σw²/Σw. Under decay, weights are as of NEWEST_TIME.
+# VARIANCE_DIVISOR is Σw - Σw²/Σw. Under decay, a row at NEWEST_TIME has its full weight.
 COUNT, WEIGHT, VARIANCE_DIVISOR, OLDEST_TIME, NEWEST_TIME, HEADER_SIZE = range(6)
 
-# After a gap of this many half-lives the earlier rows weigh under 1e-150, and are discarded.
+# After this many half-lives with no row, the earlier rows weigh under 1e-150 and are discarded.
 RESTART_HALFLIVES = 498.0
 
 
@@ -29,7 +29,7 @@ class MomentLayout(NamedTuple):
     decay_rate: float  # half-lives per unit of time
     mean_differences: MatrixBuffer  # k + 1 temporaries
     drops_columns: bool
-    is_included: MatrixBuffer  # if so, 1 for each regressor that the current window has, or else 0
+    is_included: MatrixBuffer  # under `drops_columns`, 1 for each regressor in this window, else 0
 
 
 @inlined
@@ -55,7 +55,7 @@ def combine_states(
 ) -> None:
     """Write the union of two disjoint sets to `out`, which may be `a`.
 
-    Of a single row, only the header and the anchors are read.
+    If `b_is_row`, `b` is a single row, and only its header and anchors are read.
     """
     weight_a, weight_b = a[WEIGHT], b[WEIGHT]
     both_nonempty = minimum(weight_a, weight_b) > 0.0
@@ -77,8 +77,8 @@ def _apply_update(
 ) -> None:
     """Apply Chan, Golub and LeVeque's update.
 
-    The constant `is_fast_path` means no decay, no empty set and anchors from `a` in every lane. The
-    compiler then removes the selections, and the result is the same to the last bit.
+    `is_fast_path` is a constant that asserts no decay, no empty set and anchors from `a` in every
+    lane. The compiler then removes the `where` calls, and the result is the same to the last bit.
     """
     k, rate, differences = moment_layout.k, moment_layout.decay_rate, moment_layout.mean_differences
     count_a, count_b = a[COUNT], b[COUNT]

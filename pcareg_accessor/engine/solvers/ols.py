@@ -16,7 +16,7 @@ from ..moments.correlation import INVERSE_NORM, MEAN, NORM, WindowCorrelation
 from ..outputs import INTERCEPT, MODEL_DF, SLOPES, STATUS
 from ..spec import OK, SINGULAR, SolverOptions
 
-_NULL_TOLERANCE = 1e-6  # an entry of a null vector below this is rounding error
+_NULL_TOLERANCE = 1e-6  # An entry of a null vector below this is rounding error.
 
 
 def get_workspace_size(k: int, q: int, options: SolverOptions) -> int:
@@ -67,7 +67,7 @@ def repair_refit(
     factorise_ldl(factors, k, 1.0 / MAXIMUM_VARIANCE_INFLATION, 0.0)
     invert_unit_lower(factors, lower, k)
     nan_if_no_intercept = 0.0
-    for i in range(k):  # row i of L⁻¹ spans a null direction if pivot i was dropped
+    for i in range(k):  # If pivot i was dropped, row i of L⁻¹ is a null vector.
         is_null, intercept_shift, magnitude = factors[i, i] == 0.0, 0.0, 0.0
         for j in range(i + 1):
             is_involved = is_null & (abs(lower[i, j]) > _NULL_TOLERANCE)
@@ -85,7 +85,7 @@ def repair_refit(
         solve_ldl(factors, slopes, k)
         for j in range(k):
             slope = slopes[j] * columns[NORM, k + t] * columns[INVERSE_NORM, j]
-            slope += where(columns[NORM, j] >= 0.0, 0.0, np.nan)  # NaN if the norm is out of range
+            slope += where(columns[NORM, j] >= 0.0, 0.0, np.nan)  # NORM is NaN if out of range.
             intercept -= slope * columns[MEAN, j]
             refits[t, SLOPES + j] = where(
                 is_singular, slope + nan_if_unidentified[j], refits[t, SLOPES + j]

@@ -31,7 +31,7 @@ from ..outputs import (
 from ..spec import NOT_UNIQUE, OK, SINGULAR, SolverOptions
 from ..stages.components import get_section, get_vector, initialise_components
 
-# The jackknife is invalid if the eigenvalues at the cut are fewer standard errors apart than this.
+# The jackknife needs this many standard errors between the last eigenvalue used and the next one.
 MINIMUM_EIGENGAP_Z = 2.5
 
 

@@ -73,9 +73,9 @@ def extract_components(
     active_lanes: Mask,
     workspace: MatrixBuffer,
 ) -> None:
-    """Fit a model to each `m` targets in turn.
+    """Fit one model to each group of `m` consecutive targets.
 
-    `compute_direction` writes the direction of maximum covariance, and returns where it is tied.
+    `compute_direction` writes the direction of maximum covariance, and returns where it has a tie.
     """
     k, output_layout = window.k, window.layout
     scales, workspace = allocate_buffer(workspace, 1, k)
@@ -126,7 +126,7 @@ def extract_components(
             weight, loading = get_subbuffer(weights, a, 0), get_subbuffer(loadings, a, 0)
             rotation = get_subbuffer(rotations, a, 0)
             tied = compute_direction(cross_products, k, m, weight, active, workspace)
-            for i in range(a):  # removes rounding error only
+            for i in range(a):  # The weights are orthogonal, except for rounding error.
                 earlier_weight = get_subbuffer(weights, i, 0)
                 add_multiple(weight, -dot(weight, earlier_weight, k), earlier_weight, k)
             inverse = 1.0 / sqrt(dot(weight, weight, k))

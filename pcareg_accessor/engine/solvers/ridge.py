@@ -63,7 +63,7 @@ def solve(
             factor = 1.0 / ((total_df - model_df) * (total_df - model_df))
             for t in range(q):
                 projection = get_subbuffer(projections, t, 0)
-                tridiagonal.solve_shifted(band, k, pivots, projection, solved)  # gives -z
+                tridiagonal.solve_shifted(band, k, pivots, projection, solved)  # `solved` is -z.
                 unexplained = 1.0 + dot(projection, solved, k) - penalty * dot(solved, solved, k)
                 score = where(is_within_limit, maximum(unexplained, 0.0) * factor, np.inf)
                 is_better = is_candidate & ((score < best_scores[t]) | (candidate == 0))
@@ -87,7 +87,7 @@ def _build_matrix(
 ) -> tuple[Mask, FloatVector]:
     """Write the cross products over their mean diagonal entry, with 1 for a constant column.
 
-    Return where there is no solution, and the number of constant columns.
+    Return a mask of the lanes with no solution, and the number of constant columns.
     """
     k, moment_layout = window.k, window.sizes
     out_of_range = compute_column_scales(window, 0, k, scale, scales)[1]
@@ -109,9 +109,10 @@ def _build_matrix(
 def _factorise_penalised(
     band: MatrixBuffer, k: int, penalty: FloatVector, pivots: MatrixBuffer
 ) -> tuple[FloatVector, Mask]:
-    """Factorise -(T + κ). Return the degrees of freedom, and where T + κ is safely definite."""
+    """Factorise -(T + κ). Return the degrees of freedom, and where it is well conditioned."""
     positive_count = tridiagonal.factorise_shifted(band, k, -penalty, pivots)
-    inverse_trace = slope = 0.0  # from the pivots' logarithmic derivatives
+    # tr (T + κ)⁻¹ is the derivative of log det (T + κ), so it sums each log pivot's derivative.
+    inverse_trace = slope = 0.0
     for i in range(k):
         coupling = band[SUBDIAGONAL, i] * band[SUBDIAGONAL, i] * pivots[max(i - 1, 0)]
         slope = (coupling * slope - 1.0) * pivots[i]

@@ -7,9 +7,9 @@ the largest root ν of
 
     a/ν + gᵀ(ν - M)⁻¹g = ρ,    and the slopes are    b₀ + C⁻¹ E (ν - M)⁻¹g.
 
-Targets share M's tridiagonal form, in which a trial of ν takes one pass. Only M's largest
-eigenvalues matter, so columns of very different size lose nothing, and an exact regressor is
-simply a zero in E.
+Targets share M's tridiagonal form, in which each trial value of ν costs O(k). Only M's largest
+eigenvalues matter, so columns of very different scales lose no precision, and a regressor with no
+error is a zero in E.
 """
 
 from typing import NamedTuple
@@ -30,11 +30,12 @@ from ..outputs import IDENTIFIED, MODEL_DF, SLOPES, STATUS
 from ..spec import NOT_UNIQUE, OK, SINGULAR, WEAK, SolverOptions
 lazy from ..inference.fieller import describe_interval as describe_interval
 
-# A fit is weak if λ exceeds this fraction of the regressors' smallest eigenvalue.
+# Let λ₁ ≤ λ₂ be the least eigenvalues of the regressors and target together, and u the eigenvector
+# of λ₁. A fit is WEAK if λ₁ exceeds this fraction of the regressors' own least eigenvalue.
 WEAK_THRESHOLD = 0.9
-# It is not unique if (1 - λ₁/λ₂)·|u_y| is below this.
+# A fit is NOT_UNIQUE if (1 - λ₁/λ₂) times the magnitude of u's target entry is below this.
 UNIQUENESS_TOLERANCE = 1e-11
-# The jackknife is invalid if the two least eigenvalues are fewer standard errors apart than this.
+# The jackknife is invalid if λ₁ and λ₂ are fewer standard errors apart than this.
 MINIMUM_EIGENGAP_Z = 2.0
 
 
@@ -43,12 +44,12 @@ class SharedFactors(NamedTuple):
 
     k: int
     noise_scales: MatrixBuffer  # E, with 1 as its largest entry
-    factors: MatrixBuffer  # of C
-    reflectors: MatrixBuffer  # and `band`, of M
-    band: MatrixBuffer
+    factors: MatrixBuffer  # the LDLᵀ factors of C
+    reflectors: MatrixBuffer  # the Householder vectors that reduce M to `band`
+    band: MatrixBuffer  # M in tridiagonal form
     pole: FloatVector  # just above M's largest eigenvalue
     with_identification: bool
-    minimum_ratio: FloatVector  # of the two smallest eigenvalues
+    minimum_ratio: FloatVector  # the least λ₂/λ₁ at which the jackknife is valid
 
 
 def get_workspace_size(k: int, q: int, options: SolverOptions) -> int:
@@ -97,7 +98,7 @@ def solve(
     )
 
     for t in range(window.q):
-        # The largest error deviation in correlation units, over the target's.
+        # `ratio` is the largest regressor error deviation over the target's, in correlation units.
         ratio = maximum_noise if options.scale else maximum_noise * columns[NORM, k + t]
         varies = columns[NORM, k + t] > 0.0
         slopes = get_subbuffer(outputs, t, SLOPES)
@@ -126,7 +127,8 @@ def _solve_one_regressor(
     minimum_ratio: FloatVector,
     slopes: MatrixBuffer,
 ) -> tuple[Mask, Mask, Mask]:
-    """Solve the quadratic, in a form that neither cancels nor overflows."""
+    """Write the slope. Return masks: it is unique, it is weak, and λ₂/λ₁ ≥ `minimum_ratio`."""
+    # Inverting a ratio above 1 keeps the quadratic formula from cancelling or overflowing.
     is_inverted = noise_ratio > 1.0
     ratio = where(is_inverted, 1.0 / noise_ratio, noise_ratio)
     squared = ratio * ratio
@@ -155,7 +157,7 @@ def _compute_scaled_inverse(
     out: MatrixBuffer,
     k: int,
 ) -> None:
-    """Write M, from the factors of C and the inverse of their triangle."""
+    """Write M = E C⁻¹ E to `out`, given the LDLᵀ `factors` of C, and L⁻¹ in `lower`."""
     for i in range(k):
         row = get_subbuffer(out, i, 0)
         for j in range(i + 1):
@@ -175,7 +177,7 @@ def _solve_secular_equation(
     active_targets: Mask,
     workspace: MatrixBuffer,
 ) -> tuple[Mask, Mask, Mask]:
-    """Apply Newton's method to the equation's reciprocal, which converges from below."""
+    """Write the slopes, and return the same masks as `_solve_one_regressor`."""
     k, noise_scales, factors, reflectors, band, pole, with_identification, minimum_ratio = shared
     projection, workspace = allocate_buffer(workspace, 1, k)
     solved, workspace = allocate_buffer(workspace, 1, k)
@@ -190,6 +192,7 @@ def _solve_secular_equation(
         projection[j] = noise_scales[j] * slopes[j]
     tridiagonal.apply_reflectors(reflectors, band, k, projection, False)
 
+    # Newton's method on the reciprocal of the equation converges to ν from below.
     root = maximum((target_variance + dot(projection, projection, k)) / unexplained, pole)
     iterating = active_targets
     scale, correction = 1.0 / unexplained, full_like(root, 0.0)
@@ -207,7 +210,7 @@ def _solve_secular_equation(
             break
         root += where(iterating, step, 0.0)
 
-    # Close to the pole, ν has too few digits to fix the vector, so the vector takes the last step.
+    # Near the pole ν has too few digits to determine (ν - M)⁻¹g, so apply the last step to that.
     tridiagonal.solve_shifted(band, k, pivots, solved, change)
     add_multiple(solved, -correction, change, k)
     tridiagonal.apply_reflectors(reflectors, band, k, solved, True)
@@ -218,8 +221,9 @@ def _solve_secular_equation(
 
     # The solution is unique if no other root exceeds this threshold.
     threshold = root * (1.0 - UNIQUENESS_TOLERANCE * sqrt(1.0 + dot(slopes, slopes, k)))
-    # A correction to below the threshold means that the root is the pole: a vertical plane.
+    # If the correction falls below the threshold, ν is the pole and the slopes are infinite.
     unique = (threshold > 0.0) & (root + correction > threshold)
+    # Count the roots above the threshold for uniqueness, and then above the one for the jackknife.
     for test in range(1 + with_identification):
         threshold = root / minimum_ratio if test else threshold
         root_count = tridiagonal.factorise_shifted(band, k, threshold, pivots)

@@ -1,4 +1,4 @@
-"""Copy the window's moments to the records, to build the block table."""
+"""Output each window's moments, to build the table of block moments that long windows merge."""
 
 from ..compiler.buffers import MatrixBuffer
 from ..compiler.signatures import Reference

@@ -78,4 +78,5 @@ def estimate_coefficients(
             slope = outputs[t, SLOPES + j] * norm * columns[INVERSE_NORM, j]
             outputs[t, SLOPES + j] = slope
             intercept -= slope * columns[MEAN, j]
+        # Without an intercept the entry is 0, or NaN like the slopes if the fit failed.
         outputs[t, INTERCEPT] = intercept if options.intercept else where(norm >= 0.0, 0.0, np.nan)

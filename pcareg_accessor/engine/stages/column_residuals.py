@@ -12,7 +12,8 @@ from ..outputs import EIGENVALUE, MODEL_DF, X_LOADINGS
 from ..spec import ExecutionPlan, Workload
 from .components import get_section, get_vector
 
-_ROUNDING_FRACTION = 1e-12  # of a column's sum of squares; a smaller remainder is an exact fit
+# A residual sum of squares below this fraction of the column's total is rounding error.
+_ROUNDING_FRACTION = 1e-12
 
 
 def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
@@ -24,7 +25,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    """The divisor is that of `statistics`, for a regression of the column on the scores."""
+    """Write each column's RESID_STD as if it were the target of a regression on the scores."""
     window, record, output_layout = context.window, context.outputs, context.window.layout
     count = window.moments[COUNT]
     residual_df = count - record[MODEL_DF] - int(context.options.intercept)

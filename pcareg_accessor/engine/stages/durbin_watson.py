@@ -1,4 +1,4 @@
-"""The Durbin-Watson statistic of each window's residuals. It follows `statistics`."""
+"""The Durbin-Watson statistic of each window's residuals. It runs after `statistics`."""
 
 import numpy as np
 

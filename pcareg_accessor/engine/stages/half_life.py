@@ -1,4 +1,4 @@
-"""The half-life of mean reversion of each window's residuals. It follows `statistics`."""
+"""The half-life of mean reversion of each window's residuals. It runs after `statistics`."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     lagged, workspace = sum_residual_squares(context, LAGS, True, workspace)
     outputs = context.outputs
     for t in range(context.window.q):
-        # 2 Cov(a, b) = Var(a) + Var(b) - Var(a - b)
+        # The slope of the residual a on its lag b uses 2 Cov(a, b) = Var(a) + Var(b) - Var(a - b).
         slope = 0.5 * (current[t] + lagged[t] - difference[t]) / lagged[t]
         has_residuals = outputs[t, RMSE] > 0.0
         is_nearly_exact = (outputs[t, RSQUARED] > 1.0 - NEARLY_EXACT) & has_residuals

@@ -37,7 +37,7 @@ def estimate_cost(workload: Workload) -> float:
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     window, outputs, rate = context.window, context.outputs, context.reader.layout.decay_rate
     count, inverse_weight = window.moments[COUNT], 1.0 / window.moments[WEIGHT]
-    # SSR gives the window's last row its full weight, whether that row is valid or not.
+    # The moments' weights decay to the newest valid row, but SSR's decay to the window's last row.
     decay_factor = exp2(-compute_age(context) * rate) if rate > 0 else 1.0
     for t in range(window.q):
         solved = outputs[t, STATUS] <= WEAK

@@ -13,7 +13,7 @@ from ..outputs import EIGENVALUE, STATUS, X_EXPLAINED, X_LOADINGS, X_ROTATIONS
 from ..spec import WEAK, ExecutionPlan, Workload
 from .components import get_section, get_vector, initialise_components
 
-# A regressor with this noise scale is exact to every digit.
+# This replaces a noise scale of 0 to avoid dividing by it, and is too small to change any digit.
 _EXACT_SCALE = 1e-30
 
 
@@ -43,7 +43,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             norm = window.columns[NORM, j if j < k else k + t] / record[output_layout.scales + j]
             norms[j], largest = norm, maximum(norm, largest)
             smallest = minimum(where(norm > 0.0, norm, np.inf), smallest)
-        factor = sqrt(smallest) * sqrt(largest)  # keeps the squares representable
+        factor = sqrt(smallest) * sqrt(largest)  # Dividing by this prevents overflow and underflow.
         for i in range(n):
             norms[i] /= factor
             for j in range(i + 1):

@@ -33,7 +33,7 @@ def escape_label(label: object) -> str:
 
 
 def assign_colors(estimators: Sequence[Estimator]) -> list[str]:
-    """Return each estimator's own color, or a spare one if that is taken."""
+    """Return each estimator's own color, or a fallback color if it is already used."""
     colors: list[str] = []
     for estimator in estimators:
         unused = [color for color in (estimator.color, *_FALLBACK_COLORS) if color not in colors]
@@ -137,7 +137,7 @@ def draw_heat_map(
     """Draw signed values, with white at 0. `columns` are labels, or an Index of times."""
     limit = np.nanmax(abs(values), initial=0) or 1
     has_time_axis = isinstance(columns, pd.Index)
-    if has_time_axis:  # from the first fit on
+    if has_time_axis:  # The times before the first fit have no values to draw.
         first = np.isfinite(values).any(axis=0).argmax()
         values, columns = values[:, first:], columns[first:]  # type: ignore[index]
     positions = columns if has_time_axis else np.arange(len(columns))

@@ -40,7 +40,7 @@ class GeometryData:
             )
         self._executor = estimates.executor
         self._tls = estimator if isinstance(estimator, TLS) else TLS(intercept=estimator.intercept)
-        # One unit of each column in the space where TLS measures distance; 0 if it is exact.
+        # TLS measures distance after dividing each column by its scale, which is 0 with no error.
         noise = np.append(self._tls.build_options(problem.regressors).parameters, 1.0)
         self.scales = np.sqrt(np.diag(self.covariance)) if self._tls.scale else noise
 
@@ -112,7 +112,8 @@ def _draw_line(data: GeometryData, ax: Axes | None) -> Axes:
             ax.plot(
                 *ends, "-o", color=_AXES_COLOR, linewidth=2.5, markevery=[1], label=label, zorder=3
             )
-        ax.set_aspect(data.scales[0] / data.scales[1], "datalim")  # so that right angles look right
+        # This aspect ratio draws the orthogonal residuals at right angles to the line.
+        ax.set_aspect(data.scales[0] / data.scales[1], "datalim")
     ax.set(xlabel=style.escape_label(data.names[0]), ylabel=style.escape_label(data.names[1]))
     ax.set_title("OLS minimises vertical distances, and TLS orthogonal ones", fontsize="medium")
     ax.legend(fontsize="small")
@@ -127,7 +128,7 @@ def _draw_plane(data: GeometryData, ax: Axes3D | None) -> Axes3D:
         raise ValueError('Two regressors are drawn in 3-D. Make ax with projection="3d".')
     scales = np.where(data.scales > 0, data.scales, 1.0)
     unit_normal = -normal * scales / np.linalg.norm(normal * scales)
-    # The patch of plane lies along the points' own spread within it.
+    # The plane is drawn as a rectangle along the principal axes of the projected points.
     scaled = (data.points - data.centre) / scales
     projected = scaled - np.outer(scaled @ unit_normal, unit_normal)
     plane_basis = np.linalg.svd(projected, full_matrices=False)[2][:2]
@@ -148,7 +149,7 @@ def _draw_plane(data: GeometryData, ax: Axes3D | None) -> Axes3D:
     limits = np.array([ax.get_xlim(), ax.get_ylim(), ax.get_zlim()])
     sides = np.ptp(limits, axis=1) / scales
     ax.set_box_aspect(np.maximum(sides, 0.3 * sides.max()), zoom=0.88)
-    # Look nearly along the plane, from where the residuals show, but never straight down an axis.
+    # View the plane nearly edge-on so that the residuals are visible, but never along an axis.
     quadrant, angle = divmod(np.degrees(np.arctan2(unit_normal[1], unit_normal[0])) + 75, 90)
     ax.view_init(elev=16, azim=90 * quadrant + np.clip(angle, 25, 65))
     ax.locator_params(nbins=4)
