@@ -1,13 +1,24 @@
 """The estimators: their options, their capabilities, and the solver settings that they imply."""
 
+import functools
+import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import ClassVar, Literal
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
+from .engine.program import Solver, Stage
 from .engine.spec import SolverOptions
 from .validation import build_key_error, check_flags, is_integer, is_number
+lazy from .engine.solvers.joint_plsr import SOLVER as JOINT_PLSR_SOLVER
+lazy from .engine.solvers.ols import SOLVER as OLS_SOLVER
+lazy from .engine.solvers.pcr import SOLVER as PCR_SOLVER
+lazy from .engine.solvers.plsr import SOLVER as PLSR_SOLVER
+lazy from .engine.solvers.ridge import SOLVER as RIDGE_SOLVER
+lazy from .engine.solvers.tls import SOLVER as TLS_SOLVER
+lazy from .engine.stages import column_residuals, tls_components
 
 type ComponentCount = int | float | Literal["cv"]
 type Missing = Literal["drop_rows", "drop_columns"]
@@ -17,24 +28,13 @@ type ErrorRatio = float | Mapping[str, float] | Mapping[Hashable, float]
 MAXIMUM_CV_COMPONENTS = 20
 GCV_PENALTIES = np.logspace(2, -4, 25)
 
-_ENGINE = f"{__package__}.engine"
 # The attributes of `Fit` that need a target, and those of any decomposition.
 REGRESSION_OUTPUTS = frozenset(
     {
         *("params", "rsquared", "ssr", "fittedvalues", "resid", "predict", "hedged", "zscore"),
-        *(
-            "cov_type",
-            "bse",
-            "tvalues",
-            "pvalues",
-            "conf_int",
-            "cov_params",
-            "contributions",
-            "fama_macbeth",
-            *("resid_std", "df_resid", "rsquared_adj", "durbin_watson", "half_life"),
-            "to_statsmodels",
-            "to_long",
-        ),
+        *("cov_type", "bse", "tvalues", "pvalues", "conf_int", "cov_params", "fama_macbeth"),
+        *("resid_std", "df_resid", "rsquared_adj", "durbin_watson", "half_life"),
+        *("contributions", "to_statsmodels", "to_long"),
     }
 )
 _DECOMPOSITION_OUTPUTS = frozenset({"x_loadings", "x_scores"})
@@ -42,21 +42,18 @@ _TRUNCATION_OUTPUTS = _DECOMPOSITION_OUTPUTS | {"n_components", "x_explained", "
 
 
 @dataclass(frozen=True, repr=False)
-class Estimator:
+class Estimator(ABC):
     """The base class of `OLS`, `TLS`, `PCR`, `PLSR` and `Ridge`, and of any new estimator.
 
-    A subclass names its `solver`, and overrides whichever other declarations differ.
+    A subclass defines `get_solver`, and overrides whichever other declarations differ. Its fields
+    must be hashable, because programs are cached by estimator.
 
     Attributes
     ----------
-    solver : str
-        The module that solves one window. `engine.solvers` specifies its functions.
     outputs : frozenset of str
         The attributes of `Fit` that apply, besides ``nobs`` and ``status``.
     covariance_types : frozenset of str
         The families of `CovarianceEstimator` that apply.
-    component_stages : tuple of str
-        Stages that write the components, if the solver does not.
     color : str
         The color of its lines in plots.
     """
@@ -64,17 +61,15 @@ class Estimator:
     _: KW_ONLY
     intercept: bool = True
 
-    solver: ClassVar[str]
     outputs: ClassVar[frozenset[str]] = REGRESSION_OUTPUTS
     covariance_types: ClassVar[frozenset[str]] = frozenset({"resampling"})
-    component_stages: ClassVar[tuple[str, ...]] = ()
     color: ClassVar[str] = "#CC79A7"  # all are Okabe and Ito's, for color blindness
     components_include_target: ClassVar[bool] = False
     has_fieller_intervals: ClassVar[bool] = False  # its solver defines describe_interval
     has_heavy_tails: ClassVar[bool] = False  # its coefficients do not set the scale of a plot
 
     def __post_init__(self) -> None:
-        check_flags(**{f.name: getattr(self, f.name) for f in fields(self) if f.type is bool})
+        check_flags(**{name: getattr(self, name) for name in _list_flags(type(self))})
 
     def __repr__(self) -> str:
         shown = []
@@ -100,14 +95,23 @@ class Estimator:
         """Whether a missing value of a regressor excludes its column, and not its row."""
         return False
 
-    def get_solver(self) -> str:
-        return self.solver
+    @abstractmethod
+    def get_solver(self) -> Solver:
+        """Return the mathematics of one window. The first call loads numba."""
+
+    def get_component_stages(self) -> tuple[Stage, ...]:
+        """Return the stages that write the components, if the solver does not."""
+        return ()
+
+    def resolve_labels(self, regressors: Sequence[Hashable]) -> Self:
+        """Return the estimator with positions in place of any labels of regressors."""
+        return self
 
     def count_parameters(self, regressor_count: int) -> int:
         """Return the minimum number of parameters of a fit."""
         return self.intercept + regressor_count
 
-    def build_options(self, regressors: Sequence[Hashable]) -> SolverOptions:
+    def build_options(self, regressor_count: int) -> SolverOptions:
         return SolverOptions(np.empty(0), intercept=bool(self.intercept))
 
     @property
@@ -130,11 +134,16 @@ class Estimator:
         }.get(status, "the solution is not unique. Use OLS.")
 
 
+@functools.lru_cache(32)
+def _list_flags(estimator_class: type[Estimator]) -> list[str]:
+    return [field.name for field in fields(estimator_class) if field.type is bool]
+
+
 def find_estimators(output: str, base: type[Estimator] = Estimator) -> Iterator[str]:
     """Yield the names of the built-in estimators that have `output`."""
     for subclass in base.__subclasses__():
         if subclass.__module__ == __name__:
-            if hasattr(subclass, "solver") and output in subclass.outputs:
+            if not inspect.isabstract(subclass) and output in subclass.outputs:
                 yield subclass.__name__
             yield from find_estimators(output, subclass)
 
@@ -161,9 +170,11 @@ class OLS(Estimator):
     {'const': 0.006, 'MktRF': 0.535}
     """
 
-    solver = f"{_ENGINE}.solvers.ols"
     covariance_types = frozenset({"resampling", "least_squares"})
     color = "#333333"
+
+    def get_solver(self) -> Solver:
+        return OLS_SOLVER
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -197,9 +208,7 @@ class TLS(Estimator):
     error_ratio: ErrorRatio = 1.0
     scale: bool = False
 
-    solver = f"{_ENGINE}.solvers.tls"
     outputs = REGRESSION_OUTPUTS | _DECOMPOSITION_OUTPUTS | {"eigenvalues", "orthogonal_resid"}
-    component_stages = (f"{_ENGINE}.stages.tls_components",)
     color = "#D55E00"
     components_include_target = True
     has_fieller_intervals = True
@@ -225,18 +234,28 @@ class TLS(Estimator):
                 "window's variances. Omit one of them."
             )
 
-    def build_options(self, regressors: Sequence[Hashable]) -> SolverOptions:
+    def get_solver(self) -> Solver:
+        return TLS_SOLVER
+
+    def get_component_stages(self) -> tuple[Stage, ...]:
+        return (tls_components.STAGE,)
+
+    def resolve_labels(self, regressors: Sequence[Hashable]) -> Self:
+        if not isinstance(self.error_ratio, Mapping):
+            return self
+        by_label = dict[Hashable, float](self.error_ratio.items())
+        if unknown := [label for label in by_label if label not in regressors]:
+            raise build_key_error("error_ratio", unknown[0], "a regressor", regressors)
+        ratios = (by_label.get(label, 1.0) for label in regressors)
+        return replace(self, error_ratio=dict[Hashable, float](enumerate(ratios)))
+
+    def build_options(self, regressor_count: int) -> SolverOptions:
         """The parameters are the regressors' error deviations, relative to the target's."""
-        if isinstance(self.error_ratio, Mapping):
-            by_regressor = dict[Hashable, float](self.error_ratio.items())
-            for name in by_regressor.keys() - set(regressors):
-                raise build_key_error("error_ratio", name, "a regressor", regressors)
-            ratios = [by_regressor.get(name, 1.0) for name in regressors]
-        else:
-            ratios = [self.error_ratio] * len(regressors)
+        ratio = self.error_ratio
+        ratios = list(ratio.values()) if isinstance(ratio, Mapping) else [ratio] * regressor_count
         noise_scales = np.array(ratios, float) ** -0.5
         intercept, scale = bool(self.intercept), bool(self.scale)
-        return SolverOptions(noise_scales, intercept, scale, component_count=len(regressors) + 1)
+        return SolverOptions(noise_scales, intercept, scale, component_count=regressor_count + 1)
 
     def describe_failure(self, status: str) -> str:
         if status == "not_unique":
@@ -263,8 +282,8 @@ class ShrinkageEstimator(Estimator):
     def drops_columns(self) -> bool:
         return self.missing == "drop_columns"
 
-    def build_options(self, regressors: Sequence[Hashable]) -> SolverOptions:
-        options = super().build_options(regressors)
+    def build_options(self, regressor_count: int) -> SolverOptions:
+        options = super().build_options(regressor_count)
         return options._replace(scale=bool(self.scale), drops_columns=self.drops_columns)
 
     def describe_failure(self, status: str) -> str:
@@ -307,9 +326,11 @@ class Ridge(ShrinkageEstimator):
 
     penalty: Penalty = "gcv"
 
-    solver = f"{_ENGINE}.solvers.ridge"
     outputs = REGRESSION_OUTPUTS | {"penalty"}
     color = "#E69F00"
+
+    def get_solver(self) -> Solver:
+        return RIDGE_SOLVER
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -323,8 +344,8 @@ class Ridge(ShrinkageEstimator):
     def count_parameters(self, regressor_count: int) -> int:
         return self.intercept + 1
 
-    def build_options(self, regressors: Sequence[Hashable]) -> SolverOptions:
-        options = super().build_options(regressors)
+    def build_options(self, regressor_count: int) -> SolverOptions:
+        options = super().build_options(regressor_count)
         if self.penalty == "gcv":
             return options._replace(parameters=GCV_PENALTIES)
         # With no penalty the scales do not matter, and equal ones are the most accurate.
@@ -365,8 +386,8 @@ class ComponentEstimator(ShrinkageEstimator):
     def count_parameters(self, regressor_count: int) -> int:
         return self.intercept + (int(self.n_components) if is_integer(self.n_components) else 1)
 
-    def build_options(self, regressors: Sequence[Hashable]) -> SolverOptions:
-        requested, count, variance_fraction = self.n_components, len(regressors), np.inf
+    def build_options(self, regressor_count: int) -> SolverOptions:
+        requested, count, variance_fraction = self.n_components, regressor_count, np.inf
         if requested == "cv":
             count = min(count, MAXIMUM_CV_COMPONENTS)
         elif not is_integer(requested):
@@ -378,7 +399,7 @@ class ComponentEstimator(ShrinkageEstimator):
             )
         else:
             count = int(requested)
-        options = super().build_options(regressors)
+        options = super().build_options(regressor_count)
         return options._replace(
             joint=self.is_joint,
             hyperparameter=float(count),
@@ -425,11 +446,13 @@ class PCR(ComponentEstimator):
     6
     """
 
-    solver = f"{_ENGINE}.solvers.pcr"
     outputs = (
         REGRESSION_OUTPUTS | _TRUNCATION_OUTPUTS | {"eigenvalues", "y_explained", "y_loadings"}
     )
     color = "#0072B2"
+
+    def get_solver(self) -> Solver:
+        return PCR_SOLVER
 
 
 @dataclass(frozen=True, repr=False)
@@ -468,7 +491,6 @@ class PLSR(ComponentEstimator):
     _: KW_ONLY
     joint: bool = False
 
-    solver = f"{_ENGINE}.solvers.plsr"
     outputs = (
         REGRESSION_OUTPUTS
         | _TRUNCATION_OUTPUTS
@@ -480,8 +502,8 @@ class PLSR(ComponentEstimator):
     def is_joint(self) -> bool:
         return bool(self.joint)
 
-    def get_solver(self) -> str:
-        return f"{_ENGINE}.solvers.joint_plsr" if self.joint else self.solver
+    def get_solver(self) -> Solver:
+        return JOINT_PLSR_SOLVER if self.joint else PLSR_SOLVER
 
     def needs_sign_convention(self, target_count: int) -> bool:
         return self.is_joint and target_count > 1  # otherwise the weights point toward the target
@@ -491,12 +513,16 @@ class PLSR(ComponentEstimator):
 class PCA(ComponentEstimator):
     """What ``pca`` fits: the decomposition of PCR, with a target of zeros."""
 
-    solver = PCR.solver
     outputs = _TRUNCATION_OUTPUTS | {
         *("eigenvalues", "fittedvalues", "resid", "resid_std", "zscore", "predict")
     }
-    component_stages = (f"{_ENGINE}.stages.column_residuals",)
     color = PCR.color
+
+    def get_solver(self) -> Solver:
+        return PCR_SOLVER
+
+    def get_component_stages(self) -> tuple[Stage, ...]:
+        return (column_residuals.STAGE,)
 
     def __post_init__(self) -> None:
         if isinstance(self.n_components, str):

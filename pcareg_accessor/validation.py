@@ -40,15 +40,26 @@ def check_integer(name: str, value: object, minimum: int) -> int:
 
 def check_flags(**flags: object) -> None:
     for name, value in flags.items():
-        if not isinstance(value, bool | np.bool_):
+        if not isinstance(value, (bool, np.bool_)):
             raise TypeError(f"{name} must be True or False, not {value!r}.")
 
 
-def check_weights(weights: NDArray[np.float64] | None, name: Hashable) -> None:
-    if weights is not None and (negative := (weights < 0) & (weights > -np.inf)).any():
+def check_weights(weights: NDArray[np.float64] | None, name: Hashable = "weights") -> None:
+    if weights is None or np.fmin.reduce(weights, None, initial=0) == 0:
+        return
+    if len(negative := weights[(weights < 0) & (weights > -np.inf)]):
         raise ValueError(
-            f"The weights in {name!r} include a negative value, {weights[negative][0]}. "
-            "Weights must be at least 0; 0 or NaN excludes a row."
+            f"The weights in {name!r} include a negative value, {negative[0]}. Weights must be "
+            "at least 0; 0 or NaN excludes a row."
+        )
+
+
+def require_attributes(owner: object, *names: str) -> None:
+    """Refuse a library that no longer has private attributes that this package replaces."""
+    if missing := [name for name in names if not hasattr(owner, name)]:
+        raise ImportError(
+            f"{owner!r} has no {format_labels(missing)}, so pcareg_accessor does not support this "
+            "version of its library. Install a version that pcareg_accessor's requirements allow."
         )
 
 

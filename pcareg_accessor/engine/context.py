@@ -9,7 +9,7 @@ from .compiler.simd import FloatVector, Mask, maximum
 from .moments.correlation import WindowCorrelation
 from .moments.reader import Reader
 from .moments.state import NEWEST_TIME
-from .spec import ExecutionPlan, IndexArray, SolverOptions
+from .spec import BufferSizes, IndexArray, SolverOptions
 
 type StageIndices = Annotated[IndexArray, 4]  # (index, panel, target, window or row)
 
@@ -18,14 +18,14 @@ class WindowContext(NamedTuple):
     reader: Reference[Reader]
     window: Reference[WindowCorrelation]
     options: Reference[SolverOptions]
-    plan: Reference[ExecutionPlan]
+    plan: Reference[BufferSizes]
     solver_address: int
     aggregator_address: int
-    hook_addresses: tuple[int, int]  # of the solver's functions in a stage's SOLVER_HOOKS, or 0
+    hook_addresses: tuple[int, int]  # of the solver's `RefitHooks`, or 0
     window_indices: MatrixBuffer  # by step, as are the next two
     starts: MatrixBuffer
     ends: MatrixBuffer
-    is_short: Annotated[IndexArray, 1]  # by window, or empty
+    has_too_few_times: Annotated[IndexArray, 1]  # by window, or empty
     step_count: int
     step: int
     outputs: MatrixBuffer  # the current window's record for each target
@@ -34,7 +34,7 @@ class WindowContext(NamedTuple):
 
 @indirect
 def call_stage(address: int, context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    """Call a stage's ``run_stage``. See `stages`."""
+    """Call a stage's ``run``. See `program.Stage`."""
 
 
 @indirect
@@ -46,7 +46,36 @@ def call_solver(
     active: Mask,
     workspace: MatrixBuffer,
 ) -> None:
-    """Call a solver's ``solve``. See `solvers`."""
+    """Call a solver's ``solve``. See `program.Solver`."""
+
+
+@indirect
+def call_repair_refit(
+    address: int,
+    window: Reference[WindowCorrelation],
+    options: Reference[SolverOptions],
+    refits: MatrixBuffer,
+    workspace: MatrixBuffer,
+) -> None:
+    """Write the coefficients that a failed refit still identifies, in the solver's workspace."""
+
+
+@indirect
+def call_describe_interval(
+    address: int,
+    context: Reference[WindowContext],
+    t: int,
+    deviations: MatrixBuffer,
+    block_count: FloatVector,
+    workspace: MatrixBuffer,
+) -> None:
+    """Write the interval terms of target `t`, and clear IDENTIFIED if the interval is unbounded.
+
+    Each row of `deviations` is a refit minus the fit, and then 1 if that refit is used, or else 0.
+    """
+
+
+HOOK_PROTOTYPES = call_repair_refit, call_describe_interval
 
 
 @kernel

@@ -15,7 +15,7 @@ from .compiler.signatures import Reference, create_reference
 from .compiler.simd import count_true, minimum, reduce_any, reduce_maximum, where
 from .context import StageIndices, WindowContext, call_stage
 from .moments.correlation import allocate_correlation, get_correlation_size
-from .moments.reader import Reader, RowArrays
+from .moments.reader import LOCATION_SIZE, Reader, RowArrays, locate_columns
 from .moments.row_cache import fill_row_cache
 from .moments.sliding import (
     STACK,
@@ -25,51 +25,52 @@ from .moments.sliding import (
 )
 from .moments.state import MomentLayout, get_state_size
 from .outputs import STATUS
+from .program import Workload
 from .spec import (
     OK,
     STATUS_COUNT,
     WRITABLE,
     BoolArray,
-    ExecutionPlan,
+    BufferSizes,
     IndexArray,
     OffsetArray,
     OutputLayout,
     SolverOptions,
-    Workload,
 )
 from .writer import (
     FIRST_WINDOW,
     PANEL,
     STEP_COUNT,
-    TARGETS,
+    TARGET,
     Destination,
-    collect_outputs,
+    buffer_outputs,
     write_outputs,
 )
 
-# The columns of `Program.stages`.
+# The columns of `CompiledProgram.stages`. The last is an index in `Windows.stage_indices`, or -1.
 ADDRESS, WORKSPACE_OFFSET, INDICES = range(3)
 
 
-class Program(NamedTuple):
+class CompiledProgram(NamedTuple):
     """What to compute in each window."""
 
+    regressor_count: int
     options: SolverOptions
     layout: OutputLayout
-    plan: ExecutionPlan
+    plan: BufferSizes
     solver_address: int
     aggregator_address: int
     transform_address: int
     hook_addresses: tuple[int, int]
     source: int  # of the window's own moments
     stages: Annotated[OffsetArray, 2]
-    stage_indices: tuple[StageIndices, StageIndices, StageIndices]
 
 
 class Windows(NamedTuple):
     start: Annotated[IndexArray, 1]
     end: Annotated[IndexArray, 1]
-    is_short: Annotated[IndexArray, 1]  # empty if it does not apply
+    has_too_few_times: Annotated[IndexArray, 1]  # empty unless the windows are pooled
+    stage_indices: tuple[StageIndices, StageIndices, StageIndices]
 
 
 class Task(NamedTuple):
@@ -78,13 +79,13 @@ class Task(NamedTuple):
     cancelled: Annotated[BoolArray, 1]
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     """Return the vectors that `run_jobs` allocates, before the workspaces of the stages."""
     k, q = workload.regressor_count, workload.target_count
     states = (2 + STACK + plan.stack_depth) * get_state_size(k, q)
     records = q * (workload.layout.size + plan.write_interval * (workload.field_count + 1))
     cache = (1 + plan.cache_capacity) * (k + q + 1)
-    job = TARGETS + q + 3 * plan.maximum_steps
+    job = PANEL + 2 * q + LOCATION_SIZE * (k + q + 1) + 3 * plan.maximum_steps
     return job + 2 * (k + 1) + states + cache + records + get_correlation_size(k, q)
 
 
@@ -92,67 +93,72 @@ def run_jobs(
     rows: RowArrays,
     windows: Windows,
     destination: Destination,
-    program: Program,
+    program: CompiledProgram,
     task: Task,
     workspace: MatrixBuffer,
 ) -> None:
     """Fit the jobs one tile at a time. A tile has a job in each lane."""
     plan, width = program.plan, get_width(workspace)
-    k, q = rows.x.shape[1], task.jobs.shape[1] - TARGETS
+    k, q = program.regressor_count, (task.jobs.shape[1] - PANEL) // 2
     state_size = get_state_size(k, q)
-    job, free = allocate_buffer(workspace, 1, TARGETS + q)
-    differences, free = allocate_buffer(free, 1, k + 1)
-    is_included, free = allocate_buffer(free, 1, k + 1)
-    window_indices, free = allocate_buffer(free, 3, plan.maximum_steps)
+    job, unused = allocate_buffer(workspace, 1, PANEL + 2 * q)
+    columns, unused = allocate_buffer(unused, k + q + 1, LOCATION_SIZE)
+    differences, unused = allocate_buffer(unused, 1, k + 1)
+    is_included, unused = allocate_buffer(unused, 1, k + 1)
+    window_indices, unused = allocate_buffer(unused, 3, plan.maximum_steps)
     starts, ends = get_subbuffer(window_indices, 1, 0), get_subbuffer(window_indices, 2, 0)
-    loaded, free = allocate_buffer(free, 2, state_size)
-    states, free = allocate_buffer(free, STACK + plan.stack_depth, state_size)
-    cache, free = allocate_buffer(free, 1 + plan.cache_capacity, k + q + int(rows.weights.size > 0))
-    records, free = allocate_buffer(free, q, program.layout.size)
-    pending, free = allocate_buffer(free, plan.write_interval, q * (len(destination.fields) + 1))
+    loaded, unused = allocate_buffer(unused, 2, state_size)
+    states, unused = allocate_buffer(unused, STACK + plan.stack_depth, state_size)
+    cache, unused = allocate_buffer(unused, 1 + plan.cache_capacity, k + q + rows.has_weights)
+    records, unused = allocate_buffer(unused, q, program.layout.size)
+    pending, unused = allocate_buffer(
+        unused, plan.write_interval, q * (len(destination.fields) + 1)
+    )
 
     decay_rate, drops_columns = 1 / rows.halflife, program.options.drops_columns
     sizes = create_reference(
-        MomentLayout(k, q, state_size, decay_rate, differences, drops_columns, is_included), free
+        MomentLayout(k, q, state_size, decay_rate, differences, drops_columns, is_included), unused
     )
     series = get_subbuffer(job, 0, PANEL)
     reader = Reader(
-        create_reference(rows, free),
+        create_reference(rows, unused),
         sizes,
         series,
+        columns,
         loaded,
         plan.block_length,
-        plan.level_count,
         program.source,
         program.transform_address,
         cache,
         job[0],
         0,
     )
-    window, free = allocate_correlation(sizes, create_reference(program.layout, free), states, free)
+    window, unused = allocate_correlation(
+        sizes, create_reference(program.layout, unused), states, unused
+    )
     context = create_reference(
         WindowContext(
-            reader=create_reference(reader, free),
-            window=create_reference(window, free),
-            options=create_reference(program.options, free),
-            plan=create_reference(plan, free),
+            reader=create_reference(reader, unused),
+            window=create_reference(window, unused),
+            options=create_reference(program.options, unused),
+            plan=create_reference(plan, unused),
             solver_address=program.solver_address,
             aggregator_address=program.aggregator_address,
             hook_addresses=program.hook_addresses,
             window_indices=window_indices,
             starts=starts,
             ends=ends,
-            is_short=windows.is_short,
+            has_too_few_times=windows.has_too_few_times,
             step_count=0,
             step=0,
             outputs=records,
-            stage_indices=program.stage_indices[0],
+            stage_indices=windows.stage_indices[0],
         ),
-        free,
+        unused,
     )
     aggregator = SlidingAggregator(states, plan.stack_depth, starts, ends)
-    code, bounds = create_reference(program, free), create_reference(windows, free)
-    result = create_reference(destination, free)
+    compiled, bounds = create_reference(program, unused), create_reference(windows, unused)
+    result = create_reference(destination, unused)
 
     for first in range(0, len(task.jobs), width):
         tile = task.jobs[first : first + width]
@@ -162,9 +168,9 @@ def run_jobs(
             if task.cancelled[0]:
                 return
             context.step = step
-            fit_window(context, aggregator, code, workspace)
+            fit_window(context, aggregator, compiled, bounds, workspace)
             count_statuses(context, job, task.status_counts)
-            collect_outputs(result, records, sizes.q, get_subbuffer(pending, pending_count, 0))
+            buffer_outputs(result, records, sizes.q, get_subbuffer(pending, pending_count, 0))
             pending_count += 1
             if pending_count == plan.write_interval or step == context.step_count - 1:
                 write_outputs(result, tile, job, pending, step + 1 - pending_count, pending_count)
@@ -193,7 +199,9 @@ def load_jobs(
     for lane in range(len(tile), width):
         entries[STEP_COUNT * width + lane] = 0.0
     context.step_count = step_count
-    # The cache serves lanes that advance together, which one window in the middle indicates.
+    locate_columns(context.reader)
+    # The row cache helps only if all lanes need the same cached row at each step. The middle step
+    # is tested for that.
     origin, is_used = context.starts[0], job[STEP_COUNT] > step_count // 2
     progress = where(is_used, context.ends[step_count // 2] - origin, 0.0)
     row_count = int(reduce_maximum(context.ends[step_count - 1] - origin))
@@ -208,7 +216,8 @@ def load_jobs(
 def fit_window(
     context: Reference[WindowContext],
     aggregator: SlidingAggregator,
-    program: Reference[Program],
+    program: Reference[CompiledProgram],
+    windows: Reference[Windows],
     workspace: MatrixBuffer,
 ) -> None:
     step, stages = context.step, program.stages
@@ -218,7 +227,7 @@ def fit_window(
     context.window.moments = get_aggregator_moments(aggregator, step)
     for i in range(len(stages)):
         if stages[i, INDICES] >= 0:
-            context.stage_indices = program.stage_indices[stages[i, INDICES]]
+            context.stage_indices = windows.stage_indices[stages[i, INDICES]]
         stage_workspace = get_subbuffer(workspace, 0, stages[i, WORKSPACE_OFFSET])
         call_stage(stages[i, ADDRESS], context, stage_workspace)
 
@@ -228,9 +237,10 @@ def count_statuses(
     context: Reference[WindowContext], job: MatrixBuffer, status_counts: OffsetArray
 ) -> None:
     for t in range(context.window.q):
-        counted, status = job[STEP_COUNT] > context.step, context.outputs[t, STATUS]
-        if t > 0:  # a short job repeats its last target
-            counted &= job[TARGETS + t] != job[TARGETS + t - 1]
-        if reduce_any(counted & (status != OK)):
-            for code in range(OK + 1, STATUS_COUNT):
-                status_counts[code] += count_true(counted & (status == code))
+        is_counted, status = job[STEP_COUNT] > context.step, context.outputs[t, STATUS]
+        if t > 0:  # a job that has fewer than q series repeats its last one, which counts once
+            panel, target = PANEL + 2 * t, TARGET + 2 * t
+            is_counted &= (job[panel] != job[panel - 2]) | (job[target] != job[target - 2])
+        if reduce_any(is_counted & (status != OK)):
+            for failure in range(OK + 1, STATUS_COUNT):
+                status_counts[failure] += count_true(is_counted & (status == failure))

@@ -5,8 +5,6 @@ interval. Then comes either the covariance matrix, or the centres, scales and re
 the regressors and the target, followed by one section for each component.
 """
 
-import functools
-
 import numpy as np
 
 from .spec import IndexArray, OutputLayout
@@ -19,6 +17,7 @@ from .spec import IndexArray, OutputLayout
     NOBS,
     DF_RESID,
     RSQUARED_ADJ,
+    HAS_CONSTANT,  # with no intercept: 1 where the regressors span a constant
     DURBIN_WATSON,
     HALF_LIFE,
     INFINITE_CAUSE,
@@ -30,7 +29,7 @@ from .spec import IndexArray, OutputLayout
     DEGREES_OF_FREEDOM,  # of the t distribution that goes with the standard errors
     INTERCEPT,
     SLOPES,
-) = range(18)
+) = range(19)
 
 TOO_FEW_BLOCKS, NOT_IDENTIFIED, FAILED_REFIT, TOO_FEW_CLUSTERS = range(4)
 INFINITE_CAUSES = (
@@ -49,6 +48,7 @@ STATISTICS = frozendict(
     hyperparameter=HYPERPARAMETER,
     df_resid=DF_RESID,
     rsquared_adj=RSQUARED_ADJ,
+    has_constant=HAS_CONSTANT,
     nobs=NOBS,
     ssr=SSR,
     rsquared=RSQUARED,
@@ -56,7 +56,7 @@ STATISTICS = frozendict(
     rmse=RMSE,
     target_mean=TARGET_MEAN,
 )
-SERIAL_STATISTICS = frozendict(durbin_watson=DURBIN_WATSON, half_life=HALF_LIFE)  # each is a stage
+SERIAL_STATISTICS = frozendict(durbin_watson=DURBIN_WATSON, half_life=HALF_LIFE)
 INTERVAL_OUTPUTS = ("interval_variance", "interval_covariance", "ratio_variance")
 COVARIANCE_OUTPUTS = frozenset(
     {"bse", "degrees_of_freedom", "infinite_cause", "cov_params", *INTERVAL_OUTPUTS}
@@ -78,7 +78,6 @@ COMPONENT_OUTPUTS = frozenset(
 )
 
 
-@functools.lru_cache
 def build_output_layout(
     regressor_count: int, component_count: int, with_components: bool, with_covariance: bool = False
 ) -> OutputLayout:

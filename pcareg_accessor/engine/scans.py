@@ -6,6 +6,11 @@ import numpy as np
 
 from .compiler.jit import entry_point
 from .spec import WRITABLE, BoolArray, IndexArray, OffsetArray
+from .writer import FIRST_WINDOW, STEP_COUNT
+
+# A run starts with the same two entries as a job. Then come the rows in its first window, and those
+# that all of its windows share.
+FIRST_LENGTH, SHARED_LENGTH, RUN_SIZE = range(2, 5)
 
 
 @entry_point
@@ -28,15 +33,14 @@ def find_first_rows(
     group_offsets: Annotated[OffsetArray, 1],
     out: Annotated[IndexArray, 1, WRITABLE],
 ) -> None:
-    """Write the first row of each row's group whose tick is at least that row's lower bound.
-
-    The result never decreases within a group, even where the lower bounds do.
-    """
+    """Write the first row of each row's group whose tick is at least that row's lower bound."""
     for group in range(len(group_offsets) - 1):
         first = group_offsets[group]
         for row in range(first, group_offsets[group + 1]):
             while first < row and ticks[first] < lower_bounds[row]:
                 first += 1
+            while first > group_offsets[group] and ticks[first - 1] >= lower_bounds[row]:
+                first -= 1  # a lower bound steps back when several days map to one month end
             out[row] = first
 
 
@@ -47,15 +51,15 @@ def find_runs(
     depth: int,
     maximum_steps: int,
     maximum_rows: int,
-    out: Annotated[IndexArray, 1, WRITABLE],
+    out: Annotated[IndexArray, 2, WRITABLE],
 ) -> int:
-    """Split the windows into runs that each span one pivot. Write their offsets; return the count.
+    """Split the windows into runs that each span one pivot row. Write those that fit in `out`.
 
-    A run fits a stack of `depth`, or has up to `maximum_steps` windows if its start is constant.
-    It adds at most `maximum_rows` rows to its first window. Each test is monotonic, so bisection
-    finds the first window that fails one.
+    Return their count. A run has up to `depth` windows, or `maximum_steps` if its start is
+    constant, and adds at most `maximum_rows` rows to its first window. Bisection finds its end. If
+    the starts step back, it may find a run that is slower to fit, but still valid.
     """
-    count = first = out[0] = 0
+    count = first = 0
     while first < len(start):
         last, limit = first, min(first + maximum_steps, len(start))
         while limit - last > 1:
@@ -66,8 +70,11 @@ def find_runs(
                 limit = i
             else:
                 last = i
-        count += 1
-        out[count] = first = limit
+        if count < len(out):
+            out[count, FIRST_WINDOW], out[count, STEP_COUNT] = first, limit - first
+            out[count, FIRST_LENGTH] = end[first] - start[first]
+            out[count, SHARED_LENGTH] = end[first] - start[last]
+        count, first = count + 1, limit
     return count
 
 

@@ -1,6 +1,5 @@
 """The engine's inputs, options and statuses."""
 
-from types import ModuleType
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -21,16 +20,8 @@ STATUSES = ("ok", "weak", "too_few_rows", "singular", "not_unique", "stale")
 OK, WEAK, TOO_FEW_ROWS, SINGULAR, NOT_UNIQUE, STALE = range(STATUS_COUNT := len(STATUSES))
 
 
-class Data(NamedTuple):
-    """Many regressions. The targets of one panel share its regressors and weights."""
-
-    x: FloatArray  # (panel, regressor, row)
-    y: FloatArray  # (panel, target, row)
-    weights: FloatArray | None  # (panel, row)
-
-
 class Bounds(NamedTuple):
-    """Windows as ranges of the sorted rows. Neither `start` nor `end` ever decreases."""
+    """Windows as ranges of the sorted rows. `end` never decreases, and `start` seldom does."""
 
     start: IndexArray
     end: IndexArray
@@ -40,7 +31,7 @@ class Bounds(NamedTuple):
     halflife: float = np.inf  # in the units of decay_times
     time_indices: IndexArray | None = None  # of each sorted row, for resampling, if times repeat
     cluster_codes: IndexArray | None = None  # (clustering, sorted row)
-    is_short: IndexArray | None = None  # 1 for a window that has too few times, whatever its rows
+    has_too_few_times: IndexArray | None = None  # 1 for such a pooled window, whatever its rows
 
 
 class SolverOptions(NamedTuple):
@@ -81,38 +72,14 @@ class OutputLayout(NamedTuple):
     size: int
 
 
-class Request(NamedTuple):
-    """One pass of the engine. The solver and the stages are names of importable modules."""
-
-    solver: str
-    stages: tuple[str, ...]
-    options: SolverOptions
-    layout: OutputLayout
-    fields: IndexArray  # the record offsets to return
-    with_statuses: bool = False
-    first_target_only: bool = False  # for fields that all the targets share
-
-
 class Result(NamedTuple):
     values: FloatArray  # (field, panel, target, window)
     statuses: StatusArray | None  # (panel, target, window)
-    status_counts: OffsetArray | None  # None if the result is lazy
+    status_counts: list[int] | None  # None if the result is lazy
 
 
-class Workload(NamedTuple):
-    """The sizes from which a stage computes its workspace size and its cost."""
-
-    regressor_count: int
-    target_count: int  # in one job
-    window_length: float  # a typical one, in rows
-    solver: ModuleType
-    options: SolverOptions
-    layout: OutputLayout
-    field_count: int  # that the pass returns
-
-
-class ExecutionPlan(NamedTuple):
-    """The buffer sizes of one pass."""
+class BufferSizes(NamedTuple):
+    """The capacities that the planner chose for one pass."""
 
     stack_depth: int  # of the window's aggregator
     stack_capacity: int  # the moment states that the aggregators of one stage may hold in total
@@ -120,7 +87,6 @@ class ExecutionPlan(NamedTuple):
     write_interval: int  # steps between writes to the result
     block_length: int  # rows in a block of the block table's lowest level
     cache_capacity: int  # rows of each lane in the row cache
-    level_count: int = 0  # of the block table
 
 
 class KernelVariant(NamedTuple):
@@ -128,20 +94,3 @@ class KernelVariant(NamedTuple):
 
     width: int  # SIMD lanes
     k: int = 0  # unless it is 0, the constant value of every `Reference`'s field of this name
-
-
-def find_shared_valid_rows(data: Data, options: SolverOptions) -> BoolArray:
-    """Return (panel, row) flags: the regressors are usable and the weight is positive."""
-    combine = np.logical_or if options.drops_columns else np.logical_and
-    valid = combine.reduce(np.isfinite(data.x), axis=1)
-    if data.weights is not None:
-        valid &= (data.weights > 0) & (data.weights < np.inf)
-    return np.asarray(valid)
-
-
-def find_valid_rows(data: Data, options: SolverOptions) -> BoolArray:
-    """Return (panel, target, row) flags: the row enters that target's fits."""
-    valid = np.isfinite(data.y)
-    if options.joint:
-        valid = np.broadcast_to(valid.all(axis=1, keepdims=True), valid.shape)
-    return np.asarray(valid & find_shared_valid_rows(data, options)[:, np.newaxis])

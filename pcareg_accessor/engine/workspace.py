@@ -1,6 +1,5 @@
 """Workspaces for the kernels. Small ones are reused, since page faults would dominate a call."""
 
-import contextlib
 from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate
@@ -25,9 +24,11 @@ def compute_offsets(sizes: Sequence[int]) -> list[int]:
 
 
 def acquire_workspace(float_count: int) -> Workspace:
-    with contextlib.suppress(IndexError):
+    try:
         if len((workspace := _retained.pop()).memory) >= float_count + 8:
             return workspace
+    except IndexError:  # none is retained, or another thread took the last
+        pass
     memory = np.empty(float_count + 8)
     return Workspace(memory, -(-memory.ctypes.data // 64) * 64)
 

@@ -11,17 +11,9 @@ import numpy as np
 import pandas as pd
 lazy from statsmodels.regression import linear_model
 
-from ..engine.pairs import load_data
-from ..engine.spec import (
-    WEAK,
-    BoolArray,
-    Bounds,
-    Data,
-    FloatArray,
-    OffsetArray,
-    Request,
-    find_valid_rows,
-)
+from ..engine.data import Columns, Data, find_valid_rows, is_valid_weight
+from ..engine.program import Program
+from ..engine.spec import WEAK, BoolArray, Bounds, FloatArray, OffsetArray
 from ..options import track_progress
 from ..validation import emit_warning
 from .estimates import Estimates
@@ -49,12 +41,18 @@ def extract_sample(
 ) -> WindowSample:
     span = np.arange(bounds.start[window], bounds.end[window], dtype=np.int64)
     rows = span if bounds.order is None else bounds.order[span].astype(np.int64)
-    x, y = data.x[panel].T[rows], data.y[panel, target, rows]
+    cells = np.divmod(rows, data.member_count)
+
+    def read_columns(part: Columns, columns: slice = slice(None)) -> FloatArray:
+        values = part.values[part.indices[panel], columns]
+        return np.broadcast_to(values, (len(values), data.time_count, data.member_count))[:, *cells]
+
+    x = np.concatenate([read_columns(part) for part in data.x]).T
+    (y,), weights = read_columns(data.y, slice(target, target + 1)), None
     valid = np.isfinite(y) & np.isfinite(x).all(axis=1)
-    weights = None
     if data.weights is not None:
-        weights = data.weights[panel, rows]
-        valid &= (weights > 0) & (weights < np.inf)
+        (weights,) = read_columns(data.weights)
+        valid &= is_valid_weight(weights)
     if bounds.decay_times is not None and valid.any():
         # Ages count from the last valid row, so that a long gap cannot round all weights to 0.
         ages = np.maximum(bounds.decay_times[span[valid][-1]] - bounds.decay_times[span], 0)
@@ -84,10 +82,13 @@ def fit_statsmodels(
     estimates: Estimates, arguments: Mapping[str, object]
 ) -> linear_model.RegressionResults:
     problem, intercept = estimates.problem, estimates.options.intercept
-    data, terms = load_data(problem.data), estimates.terms.rename(None)
+    data, terms = problem.data, estimates.terms.rename(None)
     if estimates.options.drops_columns:
-        is_used = np.isfinite(data.x[0][:, find_valid_rows(data, estimates.options)[0, 0]]).all(1)
-        data, terms = data._replace(x=data.x[:, is_used]), terms[[True] * intercept + list(is_used)]
+        x = data.read_regressors()[:, 0, 0]
+        is_used = np.isfinite(x[:, find_valid_rows(data, estimates.options)[0, 0]]).all(axis=1)
+        used = x[is_used].reshape(1, -1, data.time_count, data.member_count)
+        data = data._replace(x=(Columns(used, np.zeros(1, np.int32)),))
+        terms = terms[[True] * intercept + list(is_used)]
     sample = extract_sample(data, problem.schedule.bounds, 0, 0, 0)
     index = problem.schedule.row_order.index[sample.rows]
     y = pd.Series(sample.y, index, name=problem.labels.series[0])
@@ -125,12 +126,12 @@ class Baseline:
 
     def __init__(self, ols: Estimates, maximum_fits: float) -> None:
         problem = ols.problem
-        self._shape = *problem.data.y.shape[:2], len(problem.schedule)
+        self._shape = *problem.data.shape[:2], len(problem.schedule)
         self._lazy_fields = None
         self.gap: float | FloatArray
         if problem.is_lazy:
             fraction = maximum_fits / max(math.prod(self._shape), 1)
-            check = partial(_check_chunk, ols.build_request(["params"]), fraction)
+            check = partial(_check_chunk, ols.build_program(["params"]), fraction)
             fields = DaskExecutor(problem).map_chunks(
                 check, problem.schedule.bounds, len(ols.terms) + 1, False, False
             )
@@ -139,20 +140,16 @@ class Baseline:
             return
         bounds, (statuses,) = problem.schedule.bounds, ols.compute_outputs(["status"])
         windows, self.solved_count = _choose_fits(statuses <= WEAK, bounds, maximum_fits)
-        indices = (
-            windows[0],
-            windows[1],
-            problem.schedule.output_indices[windows[2]].astype(np.int64),
-        )
+        indices = *windows[:2], problem.schedule.output_indices[windows[2]].astype(np.int64)
         expected = ols.take_output("params", indices)
-        description = None if problem.is_partition else "statsmodels"
+        description = "statsmodels" if problem.validate else None
         params, gaps, unexplained = _check_fits(
             problem.data, bounds, windows, expected, description
         )
         self._checked = _CheckedFits(indices, params, gaps)
         self.fitted_count = len(gaps)
         self.gap = float(gaps.max()) if self.fitted_count else math.nan
-        if unexplained.any() and not problem.is_partition:
+        if unexplained.any() and problem.validate:
             emit_warning(
                 f"statsmodels' OLS differs from this package's by {gaps[unexplained].max():.1e} "
                 "of the largest coefficient, which exceeds rounding error. Please report it."
@@ -192,7 +189,7 @@ def _check_fits(
     description: str | None,
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
     """Return statsmodels' coefficients, their relative gaps, and which exceed rounding error."""
-    intercept = len(expected) > data.x.shape[1]
+    intercept = len(expected) > data.regressor_count
     params, tolerances = np.empty_like(expected), np.empty(expected.shape[1])
     for i in track_progress(range(len(tolerances)), description):
         _, x, y, weights = extract_sample(data, bounds, *(int(axis[i]) for axis in windows))
@@ -210,8 +207,8 @@ def _check_fits(
     return params, gaps, (gaps > WARNING_THRESHOLD) & (differences > tolerances)
 
 
-def _check_chunk(request: Request, fraction: float, data: Data, bounds: Bounds) -> FloatArray:
-    params, _, _ = driver.run_engine(data, bounds, request)
+def _check_chunk(program: Program, fraction: float, bounds: Bounds, data: Data) -> FloatArray:
+    params, _, _ = driver.run_engine(data, bounds, program)
     windows, _ = _choose_fits(~np.isnan(params[0]), bounds, np.ceil(fraction * params[0].size))
     checked = _check_fits(
         data, bounds, windows, params[:, windows[0], windows[1], windows[2]], None

@@ -4,6 +4,7 @@ Scalars are (component, panel, target, window), and vectors (component, term, pa
 """
 
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,7 @@ import pandas as pd
 from ..engine.spec import FloatArray
 from .estimates import Estimates
 from .executors import RowMapping, Rows
-from .prediction import (
-    evaluate_rows,
-    get_regressors,
-    map_in_sample_rows,
-    replace_infinities,
-    sum_products,
-)
+from .prediction import evaluate_rows, map_in_sample_rows, read_targets, sum_products
 
 
 def build_component_index(estimates: Estimates) -> pd.Index:
@@ -30,7 +25,7 @@ def build_component_terms(estimates: Estimates) -> pd.Index:
 
 
 def _list_sign_outputs(estimates: Estimates) -> list[str]:
-    return ["signs"] * estimates.estimator.needs_sign_convention(estimates.problem.data.y.shape[1])
+    return ["signs"] * estimates.estimator.needs_sign_convention(estimates.problem.data.shape[1])
 
 
 def _apply_signs(values: FloatArray, signs: FloatArray | None = None) -> FloatArray:
@@ -63,13 +58,14 @@ def project_rows(
     scales: FloatArray,
     signs: FloatArray | None = None,
 ) -> FloatArray:
-    x = get_regressors(rows)
-
-    def centre_column(j: int) -> FloatArray:
-        column = x[j] if j < len(x) else replace_infinities(rows.data.y)
-        return (column - rows.align(centres[j], mask=False)) / rows.align(scales[j], mask=False)
-
-    scores = sum_products(rows, rotations.swapaxes(0, 1), centre_column)
+    columns = rows.data.iterate_regressors()
+    if len(centres) > rows.data.regressor_count:  # the components of TLS span the target too
+        columns = chain(columns, [read_targets(rows)])
+    standardised = (
+        (column - rows.align(centre, mask=False)) / rows.align(scale, mask=False)
+        for column, centre, scale in zip(columns, centres, scales, strict=True)
+    )
+    scores = sum_products(rows, rotations.swapaxes(0, 1), standardised)
     return scores if signs is None else scores * rows.align(signs, mask=False)
 
 
@@ -89,7 +85,7 @@ def _project_targets(
     scale: FloatArray,
     *projection: FloatArray,
 ) -> FloatArray:
-    deflated = (replace_infinities(rows.data.y) - rows.align(centre)) / rows.align(scale)
+    deflated = (read_targets(rows) - rows.align(centre)) / rows.align(scale)
     weights, scores = _apply_signs(weights, *projection[3:]), []
     for component, x_score in enumerate(project_rows(rows, *projection[:3])):
         score = deflated * rows.align(weights[component])

@@ -1,24 +1,25 @@
 """The covariance estimators: one class for each ``cov_type``, whose fields are its ``cov_kwds``."""
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import ClassVar
 
-from ..engine import outputs
-from ..engine.spec import Bounds, SolverOptions
+from ..engine.spec import Bounds
 from ..estimators import Estimator
 from ..validation import check_integer, join_words
 from .problem import Problem
-
-_ENGINE = outputs.__package__
-_STATISTICS = f"{_ENGINE}.stages.statistics"
+from .programs import CovarianceSettings
+lazy from ..engine.inference import cluster, hac, jackknife, nonrobust
+lazy from ..engine.stages import durbin_watson, statistics
 
 COVARIANCE_ESTIMATORS: dict[str, type[CovarianceEstimator]] = {}
 
 
 @dataclass(frozen=True)
-class CovarianceEstimator:
-    """A subclass registers itself under its `name`.
+class CovarianceEstimator(ABC):
+    """A subclass that declares a `name` of its own registers itself under it.
 
     Attributes
     ----------
@@ -26,15 +27,21 @@ class CovarianceEstimator:
         The value of ``cov_type``.
     family : str
         It applies to the estimators that list this in `Estimator.covariance_types`.
-    stages : tuple of str
-        The engine stages that write the standard errors and their degrees of freedom.
     """
 
     name: ClassVar[str]
     family: ClassVar[str] = "least_squares"
-    stages: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            return
+        if (
+            cls.name in COVARIANCE_ESTIMATORS
+            and COVARIANCE_ESTIMATORS[cls.name].__module__ == __name__
+        ):
+            raise ValueError(
+                f"cov_type={cls.name!r} is built in. Give {cls.__name__} another name."
+            )
         COVARIANCE_ESTIMATORS[cls.name] = cls
 
     @property
@@ -44,9 +51,11 @@ class CovarianceEstimator:
 
     def check_problem(self, problem: Problem) -> None:
         """Raise an error if the estimator is not valid for this problem."""
+        return
 
-    def configure_options(self, options: SolverOptions) -> SolverOptions:
-        return options
+    @abstractmethod
+    def get_settings(self) -> CovarianceSettings:
+        """Return the stages that write the errors and their degrees of freedom, with options."""
 
     def get_bounds(self, problem: Problem) -> Bounds:
         return problem.schedule.bounds
@@ -59,10 +68,10 @@ class CovarianceEstimator:
 class Jackknife(CovarianceEstimator):
     name = "jackknife"
     family = "resampling"
-    stages = (_STATISTICS, f"{_ENGINE}.stages.durbin_watson", f"{_ENGINE}.inference.jackknife")
 
-    def configure_options(self, options: SolverOptions) -> SolverOptions:
-        return options._replace(with_identification=True)
+    def get_settings(self) -> CovarianceSettings:
+        stages = statistics.STAGE, durbin_watson.STAGE, jackknife.STAGE
+        return CovarianceSettings(stages, with_identification=True)
 
     def get_bounds(self, problem: Problem) -> Bounds:
         return problem.schedule.resampling_bounds
@@ -70,7 +79,9 @@ class Jackknife(CovarianceEstimator):
 
 class Nonrobust(CovarianceEstimator):
     name = "nonrobust"
-    stages = (_STATISTICS, f"{_ENGINE}.inference.nonrobust")
+
+    def get_settings(self) -> CovarianceSettings:
+        return CovarianceSettings((statistics.STAGE, nonrobust.STAGE))
 
     def check_problem(self, problem: Problem) -> None:
         if (window := problem.schedule.window) and window.halflife is not None:
@@ -82,7 +93,9 @@ class Nonrobust(CovarianceEstimator):
 
 class HC0(CovarianceEstimator):
     name = "HC0"
-    stages = (f"{_ENGINE}.inference.hac",)
+
+    def get_settings(self) -> CovarianceSettings:
+        return CovarianceSettings((hac.STAGE,))
 
     def build_statsmodels_arguments(self, problem: Problem, rows: list[int]) -> dict[str, object]:
         return {"cov_type": self.name}
@@ -93,13 +106,12 @@ class HAC(CovarianceEstimator):
     maxlags: int
 
     name = "HAC"
-    stages = HC0.stages
 
     def __post_init__(self) -> None:
         check_integer('cov_kwds["maxlags"]', self.maxlags, 0)
 
-    def configure_options(self, options: SolverOptions) -> SolverOptions:
-        return options._replace(lag_count=int(self.maxlags))
+    def get_settings(self) -> CovarianceSettings:
+        return CovarianceSettings((hac.STAGE,), lag_count=int(self.maxlags))
 
     def build_statsmodels_arguments(self, problem: Problem, rows: list[int]) -> dict[str, object]:
         return {"cov_type": self.name, "cov_kwds": {"maxlags": self.maxlags}}
@@ -110,7 +122,9 @@ class Cluster(CovarianceEstimator):
     groups: Hashable | list[Hashable]
 
     name = "cluster"
-    stages = (f"{_ENGINE}.inference.cluster",)
+
+    def get_settings(self) -> CovarianceSettings:
+        return CovarianceSettings((cluster.STAGE,))
 
     def __post_init__(self) -> None:
         labels = self.cluster_labels
@@ -158,17 +172,16 @@ def create_covariance_estimator(
         raise TypeError(f'cov_kwds must be a dict such as {{"maxlags": 6}}, not {cov_kwds!r}.')
     kind, given = COVARIANCE_ESTIMATORS[cov_type], cov_kwds or {}
     keys = [field.name for field in fields(kind)]
-    for key in given.keys() - keys:
-        takers = [
+    if unknown := [key for key in given if key not in keys]:
+        descriptions = [
             f'cov_type="{name}" takes {join_words((repr(f.name) for f in fields(other)), "and")}'
             for name, other in COVARIANCE_ESTIMATORS.items()
             if fields(other)
         ]
         raise ValueError(
-            f'cov_kwds has the key {key!r}, which cov_type="{cov_type}" does not take: '
-            f"{'; '.join(takers)}."
+            f'cov_kwds has the key {unknown[0]!r}, which cov_type="{cov_type}" does not take: '
+            f"{'; '.join(descriptions)}."
         )
-    for field in fields(kind):
-        if field.default is MISSING and field.name not in given:
-            raise ValueError(f'cov_type="{cov_type}" needs cov_kwds={{"{field.name}": ...}}.')
-    return kind(**given)
+    if missing := [f.name for f in fields(kind) if f.default is MISSING and f.name not in given]:
+        raise ValueError(f'cov_type="{cov_type}" needs cov_kwds={{"{missing[0]}": ...}}.')
+    return kind(**copy.deepcopy(dict(given)))

@@ -1,6 +1,5 @@
 """One estimator's outputs by name, as unlabelled arrays of shape (..., panel, target, window)."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self, cast
@@ -10,15 +9,18 @@ import pandas as pd
 
 from ..engine import outputs
 from ..engine.batches import Batch, get_output_indices
-from ..engine.spec import Bounds, FloatArray, IndexArray, OffsetArray, OutputLayout, Request
+from ..engine.data import take_along
+from ..engine.program import Program
+from ..engine.spec import FloatArray, OffsetArray
 from ..estimators import Estimator
-from .covariance import CovarianceEstimator, Jackknife
-from .executors import Executor, GroupLayout, MemoryExecutor, Outputs
-from .problem import INTERCEPT_LABEL, Problem
+from . import programs
+from .covariance import CovarianceEstimator
+from .diagnostics import FirstPass, emit_diagnostics
+from .executors import Executor, GroupOrder, MemoryExecutor, Outputs
+from .problem import INTERCEPT_LABEL, Labelled, Problem
 lazy from ..engine import signs
 lazy from .dask_executor import DaskExecutor
 
-_ENGINE = outputs.__package__
 # Outputs that cost little more together than alone.
 _COMMON_STATISTICS = frozenset({"nobs", "rsquared", "resid_std", "ssr"})
 _DECOMPOSITION_OUTPUTS = (
@@ -32,11 +34,20 @@ _SHARED_OUTPUTS = outputs.COMPONENT_OUTPUTS - {
     "target_scale",
 }
 
-_get_output_fields = functools.lru_cache(outputs.get_output_fields)
-
 
 def create_executor(problem: Problem) -> Executor:
     return DaskExecutor(problem) if problem.is_lazy else MemoryExecutor(problem)
+
+
+def compute_coefficients(problem: Problem, estimator: Estimator) -> Labelled:
+    """Return labelled coefficients, with nothing cached or copied."""
+    model = programs.create_model(problem, estimator)
+    program = programs.build_program(model, ("params",))
+    bounds = programs.get_bounds(problem, program.options)
+    params, _, status_counts = create_executor(problem).run_engine(program, bounds)
+    emit_diagnostics([FirstPass(problem, estimator, program.options, status_counts)])
+    terms = problem.build_terms(*[INTERCEPT_LABEL] * program.options.intercept)
+    return problem.labels.label_array(params, [terms])
 
 
 class Estimates:
@@ -51,20 +62,9 @@ class Estimates:
         self.executor, self.estimator, self.covariance = executor, estimator, covariance
         self.problem = problem = executor.problem
         covariance.check_problem(problem)
-        if estimator.intercept and INTERCEPT_LABEL in problem.regressors and estimator.has_target:
-            raise ValueError(
-                f"A regressor is named {INTERCEPT_LABEL!r}, which is the name of the built-in "
-                "intercept. Drop that column (omit add_constant), or rename it if it is not a "
-                "constant."
-            )
-        parameter_count = estimator.count_parameters(len(problem.regressors))
-        self.options = estimator.build_options(problem.regressors)._replace(
-            min_rows=problem.schedule.get_min_rows(parameter_count),
-            min_refit_rows=parameter_count + 1,
-            horizon=problem.schedule.horizon,
-            expires=problem.schedule.window is not None and problem.schedule.window.expires,
-        )
-        self.status_counts: OffsetArray | None = None
+        self._model = programs.create_model(problem, estimator)
+        self.options = programs.build_options(self._model)
+        self._status_counts: list[int] | None = None
         self._cache: dict[str, FloatArray] = {}
 
     @property
@@ -82,14 +82,15 @@ class Estimates:
     def select_outputs(self, *names: str) -> Outputs:
         return Outputs(self, names)
 
-    def solve(self) -> None:
+    def solve(self) -> FirstPass:
         """Run the first pass, which counts the statuses and caches the main outputs."""
         main_outputs = ["params"] if self.estimator.has_target else _DECOMPOSITION_OUTPUTS
         self.cache_outputs([*main_outputs, "status"])
         if "status" not in self._cache:
             self.cache_outputs(["status"])
-        if self.status_counts is None and not self.problem.is_lazy:
+        if self._status_counts is None and not self.problem.is_lazy:
             self._run_passes([], None)
+        return FirstPass(self.problem, self.estimator, self.options, self._status_counts)
 
     def cache_outputs(self, names: Sequence[str]) -> int:
         if "signs" in names and "signs" not in self._cache:
@@ -123,7 +124,7 @@ class Estimates:
         """Return an output at some (panels, targets, output indices)."""
         if not self.cache_outputs([name]):
             return self._cache[name][..., indices[0], indices[1], indices[2]]
-        taken = np.empty((*self._get_fields(name).shape, len(indices[0])))
+        taken = np.empty((*programs.get_fields(self._model, name).shape, len(indices[0])))
         for panel, target in dict.fromkeys(zip(indices[0], indices[1], strict=True)):
             batch = Batch(slice(panel, panel + 1), slice(target, target + 1))
             selected = (indices[0] == panel) & (indices[1] == target)
@@ -131,9 +132,6 @@ class Estimates:
                 ..., 0, 0, indices[2][selected]
             ]
         return taken
-
-    def compute_uncached(self, name: str) -> FloatArray:
-        return self._run_passes([name], None)[name]
 
     def select_window(self, output_index: int) -> Self:
         """Return the same model in one window, for outputs that would cost too much in all."""
@@ -147,27 +145,20 @@ class Estimates:
         values = self._cache[name]
         if batch is None:
             return values
-        windows = get_output_indices(self.problem.schedule.bounds, batch.windows)
-        values = values[..., batch.panels, batch.targets, :]
-        return values[..., windows] if isinstance(windows, slice) else values.take(windows, -1)
-
-    def _build_layout(self, with_components: bool, with_covariance: bool = False) -> OutputLayout:
-        sizes = len(self.problem.regressors), self.options.component_count
-        return outputs.build_output_layout(*sizes, with_components, with_covariance)
-
-    def _get_fields(self, name: str) -> IndexArray:
-        column_count = len(self.problem.regressors) + self.estimator.components_include_target
-        shape = self.options.component_count, column_count
-        return _get_output_fields(name, self._build_layout(True), self.options.intercept, shape)
+        windows = get_output_indices(self.problem.schedule.bounds, batch.span)
+        return take_along(values[..., batch.panels, batch.targets, :], windows, -1)
 
     def count_fields(self, names: Sequence[str]) -> int:
         sizes = {"status": 1, "signs": self.options.component_count}
-        return sum(sizes[name] if name in sizes else self._get_fields(name).size for name in names)
+        return sum(
+            sizes[name] if name in sizes else programs.get_fields(self._model, name).size
+            for name in names
+        )
 
     def _count_bytes(self, names: Sequence[str]) -> float:
         """Return the bytes that the outputs take for each fit."""
         shared = [name for name in names if self._is_shared(name)]
-        saved = 8 * self.count_fields(shared) * (1 - 1 / max(self.problem.data.y.shape[1], 1))
+        saved = 8 * self.count_fields(shared) * (1 - 1 / max(self.problem.data.shape[1], 1))
         return 8 * self.count_fields(names) - saved - 7 * ("status" in names)
 
     def _is_shared(self, name: str) -> bool:
@@ -180,59 +171,28 @@ class Estimates:
             computed |= self._run_pass([name for name in names if name not in shared], batch)
         return computed
 
-    def build_request(self, names: Sequence[str]) -> Request:
-        fields = [self._get_fields(name) for name in names if name != "status"]
-        with_components = not outputs.COMPONENT_OUTPUTS.isdisjoint(names)
-        options = self.options._replace(with_components=True) if with_components else self.options
-        if not outputs.COVARIANCE_OUTPUTS.isdisjoint(names):
-            options = self.covariance.configure_options(
-                options._replace(with_covariance="cov_params" in names)
-            )
-        return Request(
-            self.estimator.get_solver(),
-            self._list_stages(names, with_components),
-            options,
-            self._build_layout(with_components, options.with_covariance),
-            np.concatenate([np.empty(0, np.int32), *fields], axis=None),
-            with_statuses="status" in names,
-            first_target_only=any(map(self._is_shared, names)),
-        )
-
-    def _get_bounds(self, names: Sequence[str]) -> Bounds:
-        if not outputs.COVARIANCE_OUTPUTS.isdisjoint(names):
-            return self.covariance.get_bounds(self.problem)
-        schedule = self.problem.schedule
-        return schedule.resampling_bounds if self.options.cross_validate else schedule.bounds
+    def build_program(self, names: Sequence[str]) -> Program:
+        has_errors = not outputs.COVARIANCE_OUTPUTS.isdisjoint(names)
+        settings = self.covariance.get_settings() if has_errors else None
+        is_shared = any(map(self._is_shared, names))
+        return programs.build_program(self._model, tuple(names), settings, is_shared)
 
     def _run_pass(self, names: Sequence[str], batch: Batch | None) -> dict[str, FloatArray]:
-        fields = {name: self._get_fields(name) for name in names if name != "status"}
-        values, statuses, status_counts = self.executor.run_engine(
-            self.build_request(names), self._get_bounds(names), batch
-        )
+        if outputs.COVARIANCE_OUTPUTS.isdisjoint(names):
+            bounds = programs.get_bounds(self.problem, self.options)
+        else:
+            bounds = self.covariance.get_bounds(self.problem)
+        program = self.build_program(names)
+        values, statuses, status_counts = self.executor.run_engine(program, bounds, batch)
         if batch is None:
-            self.status_counts = status_counts
+            self._status_counts = status_counts
         # Statuses and signs are int8, which every function of outputs accepts.
         computed = {} if statuses is None else {"status": cast(FloatArray, statuses)}
-        for name, offsets in fields.items():
+        for name in (name for name in names if name != "status"):
+            offsets = programs.get_fields(self._model, name)
             computed[name] = values[: offsets.size].reshape(*offsets.shape, *values.shape[1:])
             values = values[offsets.size :]
         return computed
-
-    def _list_stages(self, names: Sequence[str], with_components: bool) -> tuple[str, ...]:
-        stages = [f"{_ENGINE}.stages.column_selection"] * self.options.drops_columns
-        stages += [f"{_ENGINE}.inference.cross_validation"] * self.options.cross_validate
-        stages.append(f"{_ENGINE}.stages.coefficients")
-        serial_stages = [
-            f"{_ENGINE}.stages.{name}" for name in names if name in outputs.SERIAL_STATISTICS
-        ]
-        if serial_stages or any(name in outputs.STATISTICS for name in names):
-            stages += [f"{_ENGINE}.stages.statistics", *serial_stages]
-        if with_components:
-            stages += [*self.estimator.component_stages, f"{_ENGINE}.stages.components"]
-        if not outputs.COVARIANCE_OUTPUTS.isdisjoint(names):
-            stages += self.covariance.stages
-        stages += [f"{_ENGINE}.stages.column_masking"] * self.options.drops_columns
-        return tuple(dict.fromkeys(stages))
 
     def _compute_signs(self) -> FloatArray:
         vectors = "x_weights" if "x_weights" in self.estimator.outputs else "x_loadings"
@@ -241,12 +201,7 @@ class Estimates:
         )
 
 
-def create_estimates(executor: Executor, estimator: Estimator) -> Estimates:
-    """Return estimates with the default covariance estimator."""
-    return Estimates(executor, estimator, Jackknife())
-
-
-def _choose_signs(layout: GroupLayout, rows: None, vectors: FloatArray) -> FloatArray:
+def _choose_signs(order: GroupOrder, rows: None, vectors: FloatArray) -> FloatArray:
     chosen = np.ones((len(vectors), *vectors.shape[2:]), np.int8)
-    signs.choose_signs(vectors, layout.window_order, layout.window_offsets, chosen)
+    signs.choose_signs(vectors, order.window_order, order.window_offsets, chosen)
     return cast(FloatArray, chosen)

@@ -7,24 +7,25 @@ memory beyond the result stays within `CACHE_BYTES` and `BATCH_BYTES`.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..engine.batches import (
-    EVERYTHING,
+    FULL_SLICE,
     Batch,
+    BatchFunction,
     get_output_indices,
+    run_batches,
     select_batch,
-    select_rows,
-    select_series,
     split_range,
     split_series,
 )
-from ..engine.pairs import load_data
-from ..engine.spec import Bounds, Data, FloatArray, IndexArray, OffsetArray, Request, Result
-from ..engine.threads import run_tasks
+from ..engine.data import Data
+from ..engine.program import Program
+from ..engine.spec import Bounds, FloatArray, IndexArray, OffsetArray, Result
 from ..limits import check_memory
 from ..windows.row_order import invert_permutation
 from .problem import Problem
@@ -82,7 +83,7 @@ class Rows(NamedTuple):
         return np.where(self.window_indices < 0, np.nan, taken) if mask else taken
 
 
-class GroupLayout(NamedTuple):
+class GroupOrder(NamedTuple):
     """The time order of the rows and windows of some whole groups."""
 
     row_order: IndexArray
@@ -98,7 +99,7 @@ class Executor(ABC):
 
     @abstractmethod
     def run_engine(
-        self, request: Request, bounds: Bounds, batch: Batch | None = None
+        self, program: Program, bounds: Bounds, batch: Batch | None = None
     ) -> Result: ...
 
     @abstractmethod
@@ -129,7 +130,7 @@ class Executor(ABC):
         by_window: bool = False,
         splits_groups: bool = True,
     ) -> FloatArray:
-        """Return ``function(layout, rows, *arrays)``, which needs each group's whole history.
+        """Return ``function(order, rows, *arrays)``, which needs each group's whole history.
 
         Its last axis is the group, or `by_window`. Without a `mapping`, ``rows`` is None. Unless
         `splits_groups`, every batch has all the groups.
@@ -140,28 +141,25 @@ class Executor(ABC):
         data, order, windows, rows = mapping
         output_indices = self.problem.schedule.bounds.output_indices
         if rows is not None:
-            return Rows(select_rows(data, rows if order is None else order[rows]), windows)
+            return Rows(data.select_rows(rows if order is None else order[rows]), windows)
         if windows is not None:
             if output_indices is not None and len(windows):
                 windows = np.where(windows < 0, np.int32(-1), output_indices[windows])
             windows = invert_permutation(windows, order)
         return Rows(data, windows)
 
-    def _get_group_layout(self) -> GroupLayout:
+    def _get_group_order(self) -> GroupOrder:
         schedule, row_order = self.problem.schedule, self.problem.schedule.row_order
         rows = row_order.get_input_rows(np.arange(len(row_order), dtype=np.int32))
         windows = schedule.output_indices, schedule.group_offsets
         time_indices = (
             np.empty(0, np.int32) if row_order.time_indices is None else row_order.time_indices
         )
-        return GroupLayout(rows, row_order.group_offsets, *windows, time_indices)
+        return GroupOrder(rows, row_order.group_offsets, *windows, time_indices)
 
 
 def collect_outputs(outputs: Sequence[Outputs], batch: Batch | None = None) -> list[FloatArray]:
     return [array for source, names in outputs for array in source.compute_outputs(names, batch)]
-
-
-type _Evaluate = Callable[[slice, slice, slice], tuple[FloatArray, slice | IndexArray]]
 
 
 class MemoryExecutor(Executor):
@@ -171,15 +169,18 @@ class MemoryExecutor(Executor):
 
     @property
     def _fit_count(self) -> int:
-        return math.prod(self.problem.data.y.shape[:2]) * len(self.problem.schedule)
+        return math.prod(self.problem.data.shape[:2]) * len(self.problem.schedule)
 
-    def run_engine(self, request: Request, bounds: Bounds, batch: Batch | None = None) -> Result:
+    def run_engine(self, program: Program, bounds: Bounds, batch: Batch | None = None) -> Result:
         data = self.problem.data
         if batch is not None:
-            return driver.run_engine(*select_batch(data, bounds, batch), request)
-        fit_count = self._fit_count // (data.y.shape[1] if request.first_target_only else 1)
-        check_memory(8 * len(request.fields) * fit_count, "The result")
-        return driver.run_engine(data, bounds, request)
+            return driver.run_engine(*select_batch(data, bounds, batch), program)
+        panel_count, target_count, _ = data.shape
+        fit_count = (
+            panel_count * (1 if program.first_target_only else target_count) * len(bounds.start)
+        )
+        check_memory(8 * len(program.fields) * fit_count, "The result")
+        return driver.run_engine(data, bounds, program)
 
     def reserve_cache(self, bytes_per_fit: float) -> bool:
         if fits := bytes_per_fit * self._fit_count <= self._free_cache_bytes:
@@ -191,30 +192,28 @@ class MemoryExecutor(Executor):
     ) -> FloatArray:
         bounds = self.problem.schedule.bounds
 
-        def evaluate(
-            panels: slice, targets: slice, span: slice
-        ) -> tuple[FloatArray, slice | IndexArray]:
-            values = function(*collect_outputs(outputs, Batch(panels, targets, span)))
-            return values, get_output_indices(bounds, span)
+        def evaluate(batch: Batch) -> tuple[list[FloatArray], slice | IndexArray]:
+            values = function(*collect_outputs(outputs, batch))
+            return [values], get_output_indices(bounds, batch.span)
 
         row_size = sum(s.count_fields(names) for s, names in outputs) if has_temporaries else 1
-        return self._assemble_batches(evaluate, outputs, len(bounds.start), row_size=row_size)
+        length = len(bounds.start)
+        return self._map_batches(evaluate, outputs, length, partial(split_range, length), row_size)
 
     def map_rows(
         self, function: ArrayFunction, mapping: RowMapping, *outputs: Outputs
     ) -> FloatArray:
+        mapping = mapping._replace(data=mapping.data.load())
         all_rows = self.get_rows(mapping)
 
-        def evaluate(
-            panels: slice, targets: slice, span: slice
-        ) -> tuple[FloatArray, slice | IndexArray]:
-            rows, windows, destination = _select_mapped_rows(
-                mapping, all_rows, panels, targets, span
-            )
-            values = function(rows, *collect_outputs(outputs, Batch(panels, targets, windows)))
-            return values, destination
+        def evaluate(batch: Batch) -> tuple[list[FloatArray], slice | IndexArray]:
+            rows, windows, destination = select_mapped_rows(mapping, all_rows, batch)
+            arrays = collect_outputs(outputs, batch._replace(span=windows))
+            return [function(rows, *arrays)], destination
 
-        return self._assemble_batches(evaluate, outputs, all_rows.data.y.shape[-1])
+        length = all_rows.data.shape[2]
+        split_rows = partial(split_range, length, multiple=mapping.data.member_count)
+        return self._map_batches(evaluate, outputs, length, split_rows)
 
     def map_groups(
         self,
@@ -224,122 +223,82 @@ class MemoryExecutor(Executor):
         by_window: bool = False,
         splits_groups: bool = True,
     ) -> FloatArray:
-        layout, bounds = self._get_group_layout(), self.problem.schedule.bounds
+        order, bounds = self._get_group_order(), self.problem.schedule.bounds
         all_rows = mapping and self.get_rows(mapping)
 
-        def evaluate(
-            panels: slice, targets: slice, groups: slice
-        ) -> tuple[FloatArray, slice | IndexArray]:
-            local, span, windows, rows = layout, EVERYTHING, EVERYTHING, None
-            if groups != EVERYTHING:
-                row_offsets, window_offsets = (
-                    offsets[groups.start : groups.stop + 1]
-                    for offsets in (layout.row_offsets, layout.window_offsets)
-                )
+        def evaluate(batch: Batch) -> tuple[list[FloatArray], slice | IndexArray]:
+            local, span, windows, rows, groups = order, FULL_SLICE, FULL_SLICE, None, batch.span
+            if groups != FULL_SLICE:
+                row_offsets = order.row_offsets[groups.start : groups.stop + 1]
+                window_offsets = order.window_offsets[groups.start : groups.stop + 1]
                 span, windows = slice(*row_offsets[[0, -1]]), slice(*window_offsets[[0, -1]])
-                local = GroupLayout(
-                    *_rebase_offsets(row_offsets),
-                    *_rebase_offsets(window_offsets),
-                    layout.time_indices[span],
-                )
+                rebased = *_rebase_offsets(row_offsets), *_rebase_offsets(window_offsets)
+                local = GroupOrder(*rebased, order.time_indices[span])
             if mapping is not None and all_rows is not None:
-                rows = _select_mapped_rows(mapping, all_rows, panels, targets, span, windows)[0]
-            values = function(
-                local, rows, *collect_outputs(outputs, Batch(panels, targets, windows))
-            )
-            return values, get_output_indices(bounds, windows) if by_window else groups
+                rows = select_mapped_rows(mapping, all_rows, batch._replace(span=span), windows)[0]
+            values = function(local, rows, *collect_outputs(outputs, batch._replace(span=windows)))
+            return [values], get_output_indices(bounds, windows) if by_window else groups
 
-        offsets = layout.window_offsets if mapping is None else layout.row_offsets
+        offsets = order.window_offsets if mapping is None else order.row_offsets
 
         def split_groups(maximum_size: int) -> list[slice]:
             cuts = np.searchsorted(offsets, np.arange(maximum_size, offsets[-1], maximum_size))
             edges = np.unique([0, *cuts, len(offsets) - 1]).tolist()
-            return (
-                [EVERYTHING]
-                if len(edges) <= 2 or not splits_groups
-                else [slice(*pair) for pair in pairwise(edges)]
-            )
+            if len(edges) <= 2 or not splits_groups:
+                return [FULL_SLICE]
+            return [slice(*pair) for pair in pairwise(edges)]
 
         result_length = len(bounds.start) if by_window else len(offsets) - 1
-        return self._assemble_batches(
-            evaluate, outputs, int(offsets[-1]), split_groups, result_length
+        return self._map_batches(
+            evaluate, outputs, int(offsets[-1]), split_groups, 1, result_length
         )
 
-    def _assemble_batches(
+    def _map_batches(
         self,
-        evaluate: _Evaluate,
+        evaluate: BatchFunction,
         outputs: Sequence[Outputs],
         length: int,
-        split_last_axis: Callable[[int], list[slice]] | None = None,
-        result_length: int | None = None,
+        split_last_axis: Callable[[int], list[slice]],
         row_size: int = 1,
+        result_length: int | None = None,
     ) -> FloatArray:
         """Evaluate batches of series, and of the `length` rows or windows if they are too many.
 
         A temporary has `row_size` values for each row or window of a series.
         """
-        panel_count, target_count, _ = self.problem.data.y.shape
+        data, window_count = self.problem.data, len(self.problem.schedule)
         field_count = sum(source.cache_outputs(names) for source, names in outputs)
         joint = any(source.is_joint for source, _ in outputs)
-        window_count = len(self.problem.schedule)
         series_bytes = 8 * (field_count * window_count + _TEMPORARY_COUNT * row_size * length) + 1
         series_count = max(
             1, min(_SERIES_BATCH_SIZE // max(length, 1), BATCH_BYTES // 4 // series_bytes)
         )
-        batch_bytes = series_bytes * max(series_count, target_count if joint else 1)
-        maximum_length = max(1, length * BATCH_BYTES // batch_bytes)
-        spans = (split_last_axis or (lambda size: split_range(length, size)))(maximum_length)
-        series = split_series(panel_count, target_count, series_count, joint)
-        batches = [(panels, targets, span) for panels, targets in series for span in spans]
-        first, first_destination = evaluate(*batches[0])
-        if len(batches) == 1:
-            return first
-        series_shape = panel_count, first.shape[-2] if batches[0][1] == EVERYTHING else target_count
-        shape = *first.shape[:-3], *series_shape, length if result_length is None else result_length
-        check_memory(first.itemsize * math.prod(shape), "The result")
-        result = np.empty(shape, first.dtype)
-        result[..., batches[0][0], batches[0][1], first_destination] = first
-        del first
-
-        def write_batch(batch: tuple[slice, slice, slice]) -> None:
-            values, destination = evaluate(*batch)
-            result[..., batch[0], batch[1], destination] = values
-
-        if (thread_count := BATCH_BYTES // batch_bytes) > 1:
-            run_tasks(write_batch, batches[1:], "series", maximum_threads=thread_count)
-        else:  # one large batch at a time, within which the engine uses the threads
-            for batch in batches[1:]:
-                write_batch(batch)
-        return result
+        batch_bytes = series_bytes * max(series_count, data.shape[1] if joint else 1)
+        spans = split_last_axis(max(1, length * BATCH_BYTES // batch_bytes))
+        series = split_series(data, series_count, joint)
+        batches = [Batch(panels, targets, span) for panels, targets in series for span in spans]
+        shape = *data.shape[:2], length if result_length is None else result_length
+        return run_batches(evaluate, batches, shape, BATCH_BYTES // batch_bytes)[0]
 
 
 def _rebase_offsets(offsets: OffsetArray) -> tuple[IndexArray, OffsetArray]:
     return np.arange(offsets[-1] - offsets[0], dtype=np.int32), offsets - offsets[0]
 
 
-def _select_mapped_rows(
-    mapping: RowMapping,
-    all_rows: Rows,
-    panels: slice,
-    targets: slice,
-    span: slice,
-    windows: slice | None = None,
+def select_mapped_rows(
+    mapping: RowMapping, all_rows: Rows, batch: Batch, windows: slice | None = None
 ) -> tuple[Rows, slice, slice | IndexArray]:
     """Return a batch's rows, the range of windows that they use, and their result indices."""
-    data = select_series(all_rows.data, panels, targets)
-    if span == EVERYTHING:
-        return Rows(load_data(data), all_rows.window_indices), EVERYTHING, EVERYTHING
-    is_sorted = mapping.rows is not None or mapping.order is None
-    destination = span if is_sorted or mapping.order is None else mapping.order[span]
-    data = load_data(select_rows(data, destination))
+    data, span = all_rows.data.select_series(batch.panels, batch.targets), batch.span
+    if span == FULL_SLICE:
+        return Rows(data, all_rows.window_indices), FULL_SLICE, FULL_SLICE
+    destination = span if mapping.rows is not None or mapping.order is None else mapping.order[span]
+    data = data.select_rows(destination)
     if mapping.windows is None:
         return Rows(data, None), span, destination
     indices = mapping.windows[span]
     if windows is None:
         end = int(indices.max(initial=-1)) + 1
         windows = slice(int(indices.min(initial=end, where=indices >= 0)), end)
-    return (
-        Rows(data, np.where(indices < 0, indices, indices - np.int32(windows.start))),
-        windows,
-        destination,
-    )
+    local_indices = np.where(indices < 0, indices, indices - np.int32(windows.start))
+    return Rows(data, local_indices), windows, destination

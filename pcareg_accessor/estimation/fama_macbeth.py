@@ -40,7 +40,7 @@ def compute_fama_macbeth(estimates: Estimates, maxlags: int) -> pd.DataFrame:
         _regress_on_constant(values[order], maxlags)
         for values in params.reshape(len(index), len(keys))
     ]
-    return pd.DataFrame(rows, index, ["params", "bse", "tvalues", "pvalues", "nobs"])
+    return pd.DataFrame(rows, index.view(), ["params", "bse", "tvalues", "pvalues", "nobs"])
 
 
 def _regress_on_constant(

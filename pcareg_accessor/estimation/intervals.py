@@ -12,7 +12,7 @@ lazy from scipy import special
 from ..engine.spec import FloatArray
 from ..validation import is_number
 from .estimates import Estimates
-from .executors import ArrayFunction, Outputs
+from .executors import Outputs
 lazy from ..engine.inference import student
 
 
@@ -43,16 +43,6 @@ def compute_intervals(estimates: Estimates, alpha: float) -> FloatArray:
     )
 
 
-def _apply_elementwise(function: ArrayFunction, *arrays: FloatArray) -> FloatArray:
-    """Apply a function of NumPy arrays, chunk by chunk if they are lazy."""
-    if hasattr(arrays[0], "map_blocks"):
-        lazy_result: FloatArray = arrays[0].map_blocks(
-            function, *arrays[1:], meta=np.empty((0,) * arrays[0].ndim)
-        )
-        return lazy_result
-    return function(*arrays)
-
-
 def _compute_ratios(params: FloatArray, standard_errors: FloatArray) -> FloatArray:
     """A perfect fit has standard errors of 0. Its coefficients of 0 get a statistic of 0."""
     with np.errstate(divide="ignore"):
@@ -66,9 +56,7 @@ def _compute_pvalues(
         variance, covariance, ratio_variance = interval_terms
         variance = variance + params * (2 * covariance + params * ratio_variance)
         bse = np.where(bse < np.inf, np.sqrt(abs(variance)), bse)
-    return _apply_elementwise(
-        student.compute_pvalues, _compute_ratios(params, bse), degrees_of_freedom
-    )
+    return student.compute_pvalues(_compute_ratios(params, bse), degrees_of_freedom)
 
 
 def _compute_limits(
@@ -78,7 +66,7 @@ def _compute_limits(
     degrees_of_freedom: FloatArray,
     *interval_terms: FloatArray,
 ) -> FloatArray:
-    critical = _apply_elementwise(partial(_compute_critical_values, alpha), degrees_of_freedom)
+    critical = _compute_critical_values(alpha, degrees_of_freedom)
     margin = critical * bse
     if interval_terms:
         variance, covariance, ratio_variance = (critical**2 * term for term in interval_terms)

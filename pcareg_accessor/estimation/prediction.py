@@ -1,10 +1,12 @@
 """Apply each window's coefficients to rows: predictions, residuals and z-scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
+from ..engine.data import replace_infinities
 from ..engine.spec import FloatArray
 from .estimates import Estimates
 from .executors import ArrayFunction, RowMapping, Rows
@@ -25,64 +27,55 @@ def map_in_sample_rows(problem: Problem) -> RowMapping:
     return RowMapping(problem.data, schedule.row_order.order, None, schedule.selected_rows)
 
 
-def replace_infinities(values: FloatArray) -> FloatArray:
-    is_infinite = np.isinf(values)
-    if isinstance(values, np.ndarray) and not is_infinite.any():
-        return values
-    return np.where(is_infinite, np.nan, values)
+def read_targets(rows: Rows) -> FloatArray:
+    return replace_infinities(rows.data.read_targets())
 
 
-def get_regressors(rows: Rows) -> FloatArray:
-    """Return the regressors as (regressor, panel, 1, row)."""
-    return replace_infinities(rows.data.x).transpose(1, 0, 2)[:, :, np.newaxis]
-
-
-def sum_products(
-    rows: Rows, coefficients: FloatArray, get_column: Callable[[int], FloatArray]
-) -> FloatArray:
+def sum_products(rows: Rows, coefficients: FloatArray, columns: Iterable[FloatArray]) -> FloatArray:
     """Return the sum of each coefficient, by window, times its column, by row.
 
     A coefficient that is NaN when another is not belongs to a dropped column, and adds nothing.
     """
     is_missing = np.isnan(coefficients)
     is_dropped = is_missing & ~is_missing.all(axis=0)
-    has_dropped = not isinstance(is_dropped, np.ndarray) or is_dropped.any()
+    has_dropped = is_dropped.any()
 
-    def compute_term(j: int) -> FloatArray:
-        term = rows.align(coefficients[j], mask=not j and not has_dropped) * get_column(j)
+    def compute_term(j: int, column: FloatArray) -> FloatArray:
+        term = rows.align(coefficients[j], mask=not j and not has_dropped) * column
         return np.where(rows.align(is_dropped[j], mask=False), 0.0, term) if has_dropped else term
 
-    total = compute_term(0)
-    for j in range(1, len(coefficients)):
-        total += compute_term(j)
+    terms = starmap(compute_term, enumerate(columns))
+    total = next(terms)
+    for term in terms:
+        total += term
     return total + rows.align(np.zeros_like(coefficients[0])) if has_dropped else total
 
 
 def compute_predictions(rows: Rows, params: FloatArray) -> FloatArray:
     """Return ``params · x``. If `params` has one more entry than x, it starts with an intercept."""
-    x = get_regressors(rows)
-    total = sum_products(rows, params[len(params) - len(x) :], x.__getitem__)
-    if len(params) > len(x):
+    first_slope = len(params) - rows.data.regressor_count
+    total = sum_products(rows, params[first_slope:], rows.data.iterate_regressors())
+    if first_slope:
         total += rows.align(params[0], mask=False)
     return total
 
 
 def compute_contributions(rows: Rows, params: FloatArray) -> FloatArray:
     """Return the terms of `compute_predictions`. All are NaN where it is; a dropped one is 0."""
-    x = get_regressors(rows)
-    columns = np.concatenate([np.ones_like(x[: len(params) - len(x)]), x])
-    aligned = rows.align(params)
-    return np.where(np.isnan(aligned), 0.0, aligned * columns) + 0 * compute_predictions(
-        rows, params
-    )
+    terms = rows.align(params).copy("K")
+    is_dropped = np.isnan(terms)
+    terms[-rows.data.regressor_count :] *= rows.data.read_regressors()
+    terms[is_dropped] = 0.0
+    np.copyto(terms, np.nan, where=np.isnan(compute_predictions(rows, params)))
+    return terms
 
 
 def compute_residuals(rows: Rows, params: FloatArray) -> FloatArray:
-    return replace_infinities(rows.data.y) - compute_predictions(rows, params)
+    return read_targets(rows) - compute_predictions(rows, params)
 
 
 def compute_hedged_returns(rows: Rows, params: FloatArray) -> FloatArray:
-    return compute_residuals(rows, params[-rows.data.x.shape[1] :])
+    return compute_residuals(rows, params[-rows.data.regressor_count :])
 
 
 def compute_zscores(rows: Rows, params: FloatArray, resid_std: FloatArray) -> FloatArray:
@@ -120,4 +113,8 @@ def _compute_distances(rows: Rows, params: FloatArray, scales: FloatArray) -> Fl
 
 def prepend_intercept(params: FloatArray, regressor_count: int) -> FloatArray:
     """Return the coefficients with an intercept first, which is 0 if the model has none."""
-    return params if len(params) > regressor_count else np.concatenate([0 * params[:1], params])
+    if len(params) > regressor_count:
+        return params
+    return np.concatenate(
+        [np.where(np.isnan(params).all(axis=0, keepdims=True), np.nan, 0), params]
+    )

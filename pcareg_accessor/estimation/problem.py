@@ -4,17 +4,16 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..engine.pairs import IndexedPanels, is_paired
-from ..engine.spec import Data, FloatArray, IndexArray
+from ..engine.data import Data
+from ..engine.spec import FloatArray, IndexArray
 from ..limits import check_memory
-from ..validation import check_weights
 from ..windows.schedule import Schedule
 
 type Array = NDArray[np.generic]
@@ -25,7 +24,7 @@ _MAXIMUM_CACHED_LABELS = 1024
 
 
 def build_index(labels: Sequence[Hashable], name: str) -> pd.Index:
-    """Return a flat index, which may be shared: results hold views of it."""
+    """Return a flat index. It may be cached, so a result must hold a view, with its own name."""
     if len(labels) <= _MAXIMUM_CACHED_LABELS and set(map(type, labels)) == {str}:
         return _build_text_index(tuple(labels), name)
     return pd.Index(labels, name=name, tupleize_cols=False)
@@ -59,6 +58,11 @@ class Labels(ABC):
 
     @property
     @abstractmethod
+    def is_paired(self) -> bool:
+        """Whether each series is a pair of columns."""
+
+    @property
+    @abstractmethod
     def target_name(self) -> Hashable:
         """The target's label where it is listed among the terms."""
 
@@ -89,54 +93,40 @@ class Labels(ABC):
         """Combine several arrays by window."""
 
     @abstractmethod
-    def select_series(
+    def locate_series(
         self, target: object, coords: Mapping[str, object]
     ) -> tuple[list[int], list[int], Self]:
         """Return the panels and targets that labels or lists of labels name, and their labels."""
 
     @abstractmethod
-    def select_rows(self, rows: IndexArray, schedule: Schedule) -> Self:
+    def restrict_rows(self, rows: IndexArray, schedule: Schedule) -> Self:
         """Return the labels of some input rows, under a schedule for those rows."""
 
     @abstractmethod
-    def read_new_data(self, data: object) -> tuple[FloatArray, IndexArray, Self]:
+    def read_new_data(self, data: object) -> tuple[Data, IndexArray, Self]:
         """Return the regressors in `data`, the window of each row, and labels for those rows."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    data: Data  # NumPy arrays, or all Dask arrays
+    data: Data
     regressors: list[Hashable]
     schedule: Schedule
     labels: Labels
-    is_partition: bool = False  # part of a larger input, so no check of the whole applies
     cluster_codes: IndexArray | None = None  # (clustering, row)
+    validate: bool = True  # False for a part of the input, about which a warning would mislead
 
     @property
     def is_lazy(self) -> bool:
-        return not isinstance(self.data.y, np.ndarray | IndexedPanels)
+        return self.data.is_lazy
 
     def build_terms(self, *leading: Hashable, trailing: Sequence[Hashable] = ()) -> pd.Index:
         return build_index([*leading, *self.regressors, *trailing], "term")
 
-    def check_values(self, weights_label: Hashable, drops_columns: bool) -> None:
-        """Refuse data that must be a mistake."""
-        x, _, weights = self.data
-        if self.is_lazy or not all(x.shape):
-            return
-        needs_every_column = not (self.is_partition or drops_columns or is_paired(self.data))
-        if needs_every_column and not np.isfinite(x[0, :, -1]).all():
-            for j in np.flatnonzero(~np.isfinite(x).any(axis=(0, 2))):
-                raise ValueError(
-                    f"The regressor {self.regressors[j]!r} has no finite value, so no row is "
-                    "valid. Drop it, or name the regressors in x."
-                )
-        check_weights(getattr(weights, "columns", weights), weights_label)
-
     def check_result_size(self, field_count: int) -> None:
         """Refuse a result with that many floats for each fit, if it cannot fit in memory."""
         if not self.is_lazy:
-            panel_count, target_count, _ = self.data.y.shape
+            panel_count, target_count, _ = self.data.shape
             fit_count = panel_count * target_count * len(self.schedule)
             check_memory(8 * field_count * fit_count, "The result")
 
@@ -149,16 +139,6 @@ class Problem:
 
     def copy_data(self) -> Self:
         """Return a problem that later changes to the input cannot affect."""
-        if self.is_lazy:
-            return self
-        x, y, weights = self.data
-        weights = None if weights is None else _copy_array(weights)
-        return replace(self, data=Data(_copy_array(x), _copy_array(y), weights))
-
-
-def _copy_array(values: FloatArray) -> FloatArray:
-    """Copy without expanding the axes along which `values` is broadcast."""
-    if isinstance(panels := cast(object, values), IndexedPanels):
-        return cast(FloatArray, replace(panels, columns=_copy_array(panels.columns)))
-    compact = values[*(slice(None if stride else 1) for stride in values.strides)]
-    return np.broadcast_to(compact.copy("K"), values.shape)
+        arrays = {id(v): v.nbytes for v, _ in self.data.parts if isinstance(v, np.ndarray)}
+        check_memory(sum(arrays.values()), "A copy of the data", "Fit fewer columns, or use Dask.")
+        return replace(self, data=self.data.copy())

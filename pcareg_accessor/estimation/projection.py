@@ -1,12 +1,11 @@
 """PCA as a model: each row's projection on its window's components, and its residuals."""
 
 import numpy as np
-lazy import dask.array as da
 
 from ..engine.spec import FloatArray
 from .components import project_rows
 from .executors import Rows
-from .prediction import get_regressors, standardise_residuals, sum_products
+from .prediction import standardise_residuals, sum_products
 
 OUTPUTS = "x_loadings", "centres", "scales"
 
@@ -18,12 +17,12 @@ def compute_projections(
     scores = project_rows(rows, loadings, centres, scales)
     if drops_columns:
         scores = _complete_scores(scores, rows, loadings, centres, scales)
-    total = sum_products(rows, loadings, scores.__getitem__)
+    total = sum_products(rows, loadings, scores)
     return total * rows.align(scales, mask=False) + rows.align(centres)
 
 
 def compute_residuals(drops_columns: bool, rows: Rows, *outputs: FloatArray) -> FloatArray:
-    return get_regressors(rows) - compute_projections(drops_columns, rows, *outputs)
+    return rows.data.read_regressors() - compute_projections(drops_columns, rows, *outputs)
 
 
 def compute_zscores(drops_columns: bool, rows: Rows, *outputs: FloatArray) -> FloatArray:
@@ -34,19 +33,7 @@ def compute_zscores(drops_columns: bool, rows: Rows, *outputs: FloatArray) -> Fl
 
 def _complete_scores(scores: FloatArray, rows: Rows, *outputs: FloatArray) -> FloatArray:
     """Score the rows that lack a column of their window, as on the day after a delisting."""
-    x = get_regressors(rows)
-    if hasattr(scores, "map_blocks"):
-        completed: FloatArray = da.apply_gufunc(
-            _fit_scores,
-            "(k),(a,k),(k),(k)->(a)",
-            x,
-            *map(rows.align, outputs),
-            axes=[(0,), (0, 1), (0,), (0,), (0,)],
-            output_dtypes=float,
-            vectorize=True,
-            allow_rechunk=True,
-        )
-        return completed
+    x = np.broadcast_to(rows.data.read_regressors(), (len(outputs[1]), *scores.shape[1:]))
     has_window = ~np.isnan(rows.align(np.fmax.reduce(outputs[1])))
     for panel, _, row in np.argwhere(np.isnan(scores[0]) & has_window):
         window = row if rows.window_indices is None else rows.window_indices[row]

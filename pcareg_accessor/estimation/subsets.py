@@ -3,36 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from ..engine.batches import select_rows
-from ..engine.spec import Data, IndexArray
+from ..engine.spec import IndexArray
 from ..windows.schedule import Schedule
 from .problem import Problem
 
 
-def select_series(
+def restrict_to_series(
     problem: Problem, target: object, coords: Mapping[str, object], joint: bool
 ) -> Problem:
     if target is None and not coords:
         return problem
-    panels, targets, labels = problem.labels.select_series(target, coords)
-    x, y, weights = problem.data
-    if joint and len(targets) < y.shape[1]:
+    panels, targets, labels = problem.labels.locate_series(target, coords)
+    if joint and len(targets) < problem.data.shape[1]:
         raise ValueError("A joint model fits its targets together, so none can be selected alone.")
-    if len(panels) < len(x) or (np.diff(panels) < 0).any():
-        x, y, weights = x[panels], y[panels], None if weights is None else weights[panels]
-    return replace(problem, data=Data(x, y[:, targets], weights), labels=labels)
+    return replace(problem, data=problem.data.select_series(panels, targets), labels=labels)
 
 
-def select_problem_rows(problem: Problem, rows: IndexArray, schedule: Schedule) -> Problem:
+def restrict_to_rows(problem: Problem, rows: IndexArray, schedule: Schedule) -> Problem:
     """Return the problem of some input rows, under a schedule for those rows."""
     codes = None if problem.cluster_codes is None else problem.cluster_codes[:, rows]
-    labels = problem.labels.select_rows(rows, schedule)
-    return replace(
-        problem,
-        data=select_rows(problem.data, rows),
-        schedule=schedule,
-        labels=labels,
-        cluster_codes=codes,
-    )
+    labels, data = problem.labels.restrict_rows(rows, schedule), problem.data.select_rows(rows)
+    return replace(problem, data=data, schedule=schedule, labels=labels, cluster_codes=codes)

@@ -1,170 +1,159 @@
-"""Align external regressors with the rows, by time."""
+"""Read any input onto the data's rows and dimensions: `x`, `weights`, or new data to predict."""
 
-from typing import cast
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from ..engine.data import convert_to_slice, take_along
 from ..engine.spec import FloatArray, OffsetArray
-from ..validation import emit_warning
-from ..windows.detection import read_times
+from ..validation import format_labels
 from ..windows.row_order import RowOrder
-from ..windows.times import TIME_INDEXES, Times, format_time, subtract_ticks
-
-UNMATCHED_FRACTION = 0.10
-MAXIMUM_SPACING_RATIO = 2.5
-
-_LIKELY_CAUSES = (
-    "Check for a time zone or a time of day on one side only. If monthly data are dated by month "
-    'start, month end or last trading day, convert one side with to_period("M").'
-)
+from .dimensions import TARGET_DIM, stack_fields
+from .matching import match_labels, match_rows
+from .pandas.table import FrameTable, SeriesTable
+from .table import Field, Table
+from .variables import ExternalData, Input
+from .xarray.table import XarrayTable
 
 
-class FrequencyError(ValueError):
-    """External regressors have another frequency than the rows."""
+@dataclass(slots=True)
+class Aligner:
+    """The rows, targets and dimensions with which inputs are matched."""
+
+    table: Table
+    row_order: RowOrder
+    targets: Sequence[Hashable]
+    target_dims: Sequence[Hashable]  # along which the targets lie; TARGET_DIM if they are a list
+    on: Hashable = None
+    validate: bool = True
+    # Labels or a size for each dimension: those of the data, or else of the first input with it.
+    dim_labels: dict[Hashable, pd.Index | int] = field(default_factory=dict)
+
+    def read_input(self, item: Input, argument: str) -> list[Field]:
+        table = self.table
+        if item.data is not None:
+            table = open_table(item.data, item.labels, table.dim, self.on, argument)
+        if item.is_by_target:
+            fields = [self._read_by_target(table, item.terms, argument)]
+        else:
+            fields = table.read_columns(item.labels, argument)
+            if item.terms is not item.labels and len(item.terms) == 1:
+                fields = [Field(item.terms, *fields[0][1:])]
+        if table is not self.table:
+            fields = self._align_rows(fields, table, argument)
+        if table.dim is None:
+            return fields
+        return [self._align_dims(each, table, argument) for each in fields]
+
+    def get_labels(self, dim: Hashable) -> pd.Index:
+        labels = self.dim_labels.get(dim, self.table.get_dim_labels(dim))
+        assert labels is not None
+        return pd.RangeIndex(labels) if isinstance(labels, int) else labels
+
+    def _read_by_target(self, table: Table, terms: list[Hashable], argument: str) -> Field:
+        description = (
+            f"The DataFrame for {terms[0]!r} needs a column for each target, so {argument}"
+        )
+        if not self.targets or len(self.target_dims) > 1:
+            raise ValueError(
+                f"{description} needs targets along one axis. Here they lie along "
+                f"{format_labels(self.target_dims) or 'none'}. Pass a Series or a DataArray."
+            )
+        is_listed = set(self.target_dims) <= {TARGET_DIM}
+        labels = self.targets if is_listed else self.get_labels(self.target_dims[0]).tolist()
+        values = stack_fields(table.read_columns(labels, description)).values
+        return (
+            Field(terms, values[np.newaxis], (*self.target_dims,))
+            if self.target_dims
+            else Field(terms, values)
+        )
+
+    def _align_rows(self, fields: list[Field], table: Table, argument: str) -> list[Field]:
+        if not any(each.has_rows for each in fields):
+            return fields
+        if not table.is_labelled:
+            if len(table.index) != len(self.row_order):
+                raise ValueError(
+                    f"{argument} has no labels, so it is matched by position, but it has "
+                    f"{len(table.index):,} rows and the data have {len(self.row_order):,}."
+                )
+            return fields
+        if self.validate and not any(map(_could_have_values, fields)):
+            raise ValueError(
+                f"{argument} has no finite value, as after reindex on labels of another type than "
+                f"its own. The rows' labels are {self.row_order.labels.dtype}, such as "
+                f"{format_labels(self.row_order.labels[:1])}. Convert both sides to dates first: "
+                "periods with to_timestamp(), text with pd.to_datetime, and spreadsheet serial "
+                'numbers with pd.to_datetime(labels, unit="D", origin="1899-12-30").'
+            )
+        indices = match_rows(self.table, self.row_order, table.index, argument, self.validate)
+        if indices is None:
+            return fields
+        return [
+            f._replace(values=_take(f.values, indices, -1)) if f.has_rows else f for f in fields
+        ]
+
+    def _align_dims(self, item: Field, table: Table, argument: str) -> Field:
+        values = item.values
+        for axis, dim in enumerate(item.dims, 1):
+            other, known = table.get_dim_labels(dim), self.table.get_dim_labels(dim)
+            assert other is not None
+            own = self.dim_labels.setdefault(dim, other if known is None else known)
+            if isinstance(own, int) or isinstance(other, int):
+                if (size := len(self.get_labels(dim))) != values.shape[axis]:
+                    raise ValueError(
+                        f"{argument} has {values.shape[axis]:,} positions along {dim!r} and the "
+                        f"data have {size:,}. Give both a coordinate, to match them by label."
+                    )
+                self.dim_labels[dim] = other if isinstance(own, int) else own
+            elif (indices := match_labels(own, other, dim, argument)) is not None:
+                values = _take(values, indices, axis)
+        return item._replace(values=values)
 
 
-def match_rows(
-    row_order: RowOrder,
-    index: pd.Index,
-    *,
-    has_row_numbers: bool = False,
-    is_partition: bool = False,
-) -> OffsetArray:
-    """Return each row's position in an external `x` with this index, or -1.
-
-    `has_row_numbers` means that the rows' index is known not to be a time.
-    """
-    is_by_label = row_order.times is None or index.nlevels > 1
-    if is_by_label and index.equals(row_order.index) and index.is_unique:
-        return np.arange(len(index))
-    if index.nlevels > 1:
+def open_table(
+    data: ExternalData, labels: Sequence[Hashable], dim: Hashable, on: Hashable, argument: str
+) -> Table:
+    """Return an outside input as a table. `labels` name any columns that have no name."""
+    if isinstance(data, pd.Series):
+        return SeriesTable(data, labels[0])
+    if isinstance(data, pd.DataFrame):
+        return FrameTable(data)
+    if isinstance(data, xr.DataArray | xr.Dataset):
+        if dim is None:
+            raise TypeError(
+                f"{argument} must be labels, an array or a pandas object, as the data are. Convert "
+                "it with to_pandas()."
+            )
+        return XarrayTable(
+            data, on if dim not in data.dims and on in data.dims else dim, labels[0], on
+        )
+    if data.ndim not in (1, 2) or data.size != len(data) * len(labels):
         raise ValueError(
-            "x must be indexed by time alone, or exactly as the data are. Otherwise join it to the "
-            "data, and name its columns."
+            f"{argument} must be an array of shape (rows, {len(labels)}), not {data.shape}."
         )
-    if not len(row_order):
-        return np.empty(0, np.int64)
-    row_times = row_order.times or read_times(row_order.index.to_flat_index(), "The index")
-    x_times = read_times(index, "The index of x")
-    rows, other = _convert_to_comparable(row_times, x_times)
-    if row_order.times is None and rows.dtype.kind in "iu" and has_row_numbers:
-        raise ValueError(
-            "x is matched by time, but it and the data have only row numbers, which differ. Index "
-            "both by date, or if the numbers do match, pass x.reindex(data.index)."
-        )
-    if x_times.index.equals(row_times.index) and other.is_unique:
-        return np.arange(len(other))
-    if row_order.times is not None and not is_partition:
-        check_spacing(row_order, x_times)
-    if not other.is_unique:
-        raise ValueError(
-            f"x has more than one row for {format_time(other[other.duplicated()][0])}. Drop the "
-            "duplicates or resample it. If it differs by ticker, join it to the data and name its "
-            "columns."
-        )
-    indices = other.get_indexer(rows)
-    if not is_partition and (indices < 0).any():
-        _report_unmatched(rows, other, indices)
-    return indices
+    table = FrameTable(pd.DataFrame(data, columns=list(labels), copy=False))
+    table.is_labelled = False
+    return table
 
 
-def _report_unmatched(rows: pd.Index, other: pd.Index, indices: OffsetArray) -> None:
-    if (unmatched := indices < 0).all():
-        raise ValueError(
-            f"x has no date in common with the rows: they {_describe_span(rows)}, and x's "
-            f"{_describe_span(other)}. {_LIKELY_CAUSES}"
-        )
-    inside = (rows >= other.min()) & (rows <= other.max())
-    if (fraction := unmatched[inside].mean()) > UNMATCHED_FRACTION:
-        emit_warning(
-            f"{fraction:.0%} of the rows within x's span have no date in x, such as "
-            f"{format_time(rows[inside & unmatched][0])}, and count as missing. {_LIKELY_CAUSES}"
-        )
+def _could_have_values(item: Field) -> bool:
+    values = item.values
+    if not isinstance(values, np.ndarray) or not values.size:
+        return True
+    return math.isfinite(values.item(-1)) or bool(np.isfinite(values).any())
 
 
-def _measure_spacing(times: Times, row_order: RowOrder | None = None) -> float:
-    """Return the lower quartile of the steps between distinct times, in seconds if they have units.
-
-    With a `row_order`, only steps within its groups count. It is NaN if there is no step.
-    """
-    times = Times(times.local) if isinstance(times.index, pd.PeriodIndex) else times
-    if row_order is None:
-        ticks = (
-            times.ticks if times.index.is_monotonic_increasing else np.sort(pd.unique(times.ticks))
-        )
-        is_step = ticks[1:] > ticks[:-1]
-    else:
-        ticks = row_order.sort(times.ticks)[: row_order.group_offsets[-1]]
-        is_step = (ticks[1:] > ticks[:-1]) & (np.diff(row_order.group_starts[: len(ticks)]) == 0)
-    if not len(steps := subtract_ticks(ticks[1:][is_step], ticks[:-1][is_step])):
-        return np.nan
-    quartile = np.partition(steps, rank := (len(steps) - 1) // 4)[rank]
-    return float(
-        quartile
-        * (
-            times.tick_duration / pd.Timedelta(1, "s")
-            if isinstance(times.index, TIME_INDEXES)
-            else 1
-        )
-    )
-
-
-def check_spacing(row_order: RowOrder, x_times: Times) -> None:
-    """Refuse an `x` of another frequency, whose returns would span other intervals."""
-    assert row_order.times is not None
-    x_spacing = _measure_spacing(x_times)
-    for groups in [None, row_order] if row_order.groups else [None]:
-        measured = _measure_spacing(row_order.times, groups)
-        if np.isnan(measured) and groups is not None:
-            break
-        spacing = measured
-        if not max(spacing / x_spacing, x_spacing / spacing) >= MAXIMUM_SPACING_RATIO:
-            return
-    has_units = isinstance(x_times.index, TIME_INDEXES)
-    rows, x = (
-        str(pd.Timedelta(s, "s")).removesuffix(" 00:00:00") if has_units else f"{s:g}"
-        for s in (spacing, x_spacing)
-    )
-    finer = "x" if x_spacing < spacing else "the rows"
-    raise FrequencyError(
-        f"The rows are {rows} apart and x's are {x} apart, so their returns span different "
-        f"intervals. Compound the returns of {finer} to the lower frequency with resample, as in "
-        '(1 + r).resample("ME").prod(min_count=1) - 1 for month ends. If the mismatch is intended, '
-        "pass x.reindex(times.unique()), where times are the rows' times, or join x to the data."
-    )
-
-
-def take_rows(values: FloatArray, indices: OffsetArray) -> FloatArray:
-    """Return values along the last axis at matched positions, with NaN where there is no match."""
-    if not values.shape[-1]:
-        return np.full((*values.shape[:-1], len(indices)), np.nan)
-    taken = np.take(values, indices, axis=-1)
-    return np.where(indices < 0, np.nan, taken) if (indices < 0).any() else taken
-
-
-def _describe_span(times: pd.Index) -> str:
-    zone = f" in {tz}" if (tz := getattr(times, "tz", None)) else ""
-    return f"run from {format_time(times.min())} to {format_time(times.max())}{zone}"
-
-
-def _convert_to_comparable(row_times: Times, x_times: Times) -> tuple[pd.Index, pd.Index]:
-    rows, index = row_times.index, x_times.index
-    is_date = [isinstance(i, pd.DatetimeIndex | pd.PeriodIndex) for i in (rows, index)]
-    is_time = [isinstance(i, TIME_INDEXES) for i in (rows, index)]
-    if is_date[0] != is_date[1] or is_time[0] != is_time[1]:
-        raise ValueError(
-            f"x has no date in common with the rows: they are labelled by {rows.dtype}, and x by "
-            f"{index.dtype}. Index x by date. If the rows' dates are a column, name it with on=."
-        )
-    if isinstance(index, pd.PeriodIndex):
-        return row_times.local.to_period(index.freq), index  # type: ignore[arg-type]
-    if isinstance(rows, pd.PeriodIndex):
-        return rows, x_times.local.to_period(rows.freq)  # type: ignore[arg-type]
-    zones = [cast(pd.DatetimeIndex, i).tz if is_date[0] else None for i in (rows, index)]
-    if (zones[0] is None) != (zones[1] is None):
-        raise ValueError(
-            f"x has no date in common with the rows: their time zone is {zones[0]}, and x's is "
-            f"{zones[1]}. Use tz_localize to give one to both, or tz_localize(None) to drop it."
-        )
-    return rows, index
+def _take(values: FloatArray, indices: OffsetArray, axis: int) -> FloatArray:
+    """Return values at matched positions along an axis, with NaN where there is no match."""
+    is_unmatched = indices < 0
+    if not is_unmatched.any():
+        return take_along(values, convert_to_slice(indices), axis)
+    mask = is_unmatched.reshape(-1, *[1] * (values.ndim - 1 - axis % values.ndim))
+    if not values.shape[axis]:
+        return np.where(mask, np.nan, values.sum(axis, keepdims=True))
+    return np.where(mask, np.nan, take_along(values, np.maximum(indices, 0), axis))

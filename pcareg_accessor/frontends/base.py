@@ -1,9 +1,9 @@
 """The estimator methods, written once for every library, with or without groups and windows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Unpack, cast
 
-from ..estimation.covariance import create_covariance_estimator
+from ..estimation.covariance import Jackknife, create_covariance_estimator
 from ..estimators import (
     OLS,
     PCA,
@@ -20,8 +20,10 @@ from ..estimators import (
 from ..results.comparison import AnyFit, Check, ComparisonOptions
 from ..results.fit import Fit
 from ..windows.times import TimeLabel
-from .source import DataSource, FitOptions
-from .variables import DataOptions, LabelSelection, Pairs, Regressors, Request
+from .builder import build_problem
+from .evaluation import ProblemEvaluator
+from .source import DataSource, Evaluator
+from .variables import Arguments, DataOptions, LabelSelection, Methods, Pairs, Regressors
 
 
 class EstimatorMethods[Coefficients, FitType, ComparisonType]:
@@ -33,6 +35,16 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
     def __repr__(self) -> str:
         return f"<pcareg {self._source.describe() or 'accessor'}>"
 
+    def _create_evaluator(self, arguments: Arguments, methods: Methods) -> Evaluator:
+        source = self._source
+        if (lazy := source.create_lazy_evaluator(arguments, methods)) is not None:
+            return lazy
+        table = source.open_table(arguments.options)
+        if arguments.x is None and source.target_label is not None:
+            raise TypeError("The object is the target, so pass the regressors as x.")
+        variables = source.resolve_variables(table, arguments, methods)
+        return ProblemEvaluator(build_problem(source, table, variables, methods))
+
     def _compute_coefficients(
         self,
         estimator: Estimator,
@@ -41,9 +53,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         options: DataOptions,
         pairs: Pairs = None,
     ) -> Coefficients:
-        request = _build_request([estimator], y, x, options)._replace(pairs=pairs)
-        variables = self._source.resolve_variables(request)
-        return cast(Coefficients, self._source.compute_coefficients(variables, estimator))
+        evaluator = self._create_evaluator(Arguments(y, x, options, pairs), Methods([estimator]))
+        return cast(Coefficients, evaluator.compute_coefficients(estimator))
 
     def ols(
         self,
@@ -60,20 +71,20 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         ----------
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         intercept : bool, default True
             Whether to fit the term ``const``.
         pairs : list of (target, regressor) labels or "all", optional
             In place of `x`: fit each pair, with the terms ``const`` and ``slope``. "all" is each
             pair of the columns in `y`. Under xarray it can name a dimension.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -118,9 +129,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         ----------
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         intercept : bool, default True
             Whether to fit the term ``const``.
         error_ratio : float or mapping, default 1.0
@@ -131,12 +142,12 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         pairs : list of (target, regressor) labels or "all", optional
             In place of `x`: fit each pair, with the terms ``const`` and ``slope``. "all" is each
             pair of the columns in `y`. Under xarray it can name a dimension.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -180,9 +191,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         ----------
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         n_components : int, float or "cv"
             A count; a fraction of the regressors' variance to reach; or the count with the least
             held-out error. The last two are selected in each window.
@@ -192,12 +203,12 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -243,9 +254,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         ----------
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         n_components : int, float or "cv"
             A count; a fraction of the regressors' variance to reach; or the count with the least
             held-out error. The last two are selected in each window.
@@ -257,12 +268,12 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Fit one model to all the targets (PLS2), on the rows where all have a value.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -308,9 +319,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         ----------
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         penalty : float or "gcv", default "gcv"
             The amount added to the diagonal of the regressors' correlation matrix. "gcv" selects
             it in each window.
@@ -320,12 +331,12 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -371,9 +382,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Such as ``OLS()``, ``TLS()``, ``PCR(3)``, ``PLSR(2)`` or ``Ridge()``.
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         cov_type : {"jackknife", "nonrobust", "HC0", "HAC", "cluster"}, default "jackknife"
             The covariance estimator. All but the first are for OLS only, and equal statsmodels'.
         cov_kwds : dict, optional
@@ -382,12 +393,12 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         pairs : list of (target, regressor) labels or "all", optional
             In place of `x`: fit each pair, with the terms ``const`` and ``slope``. "all" is each
             pair of the columns in `y`. Under xarray it can name a dimension.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -415,11 +426,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         """
         _check_estimator(estimator)
         covariance = create_covariance_estimator(estimator, cov_type, cov_kwds)
-        request = _build_request([estimator], y, x, options)._replace(
-            pairs=pairs, resamples=True, cluster_labels=covariance.cluster_labels
-        )
-        variables = self._source.resolve_variables(request)
-        return cast(FitType, self._source.create_fit(variables, FitOptions(estimator, covariance)))
+        methods = Methods([estimator], covariance)
+        evaluator = self._create_evaluator(Arguments(y, x, options, pairs), methods)
+        return cast(FitType, evaluator.create_fit(estimator, covariance))
 
     def pca(
         self,
@@ -434,21 +443,21 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
 
         Parameters
         ----------
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         n_components : int or float
             A count, or a fraction of the variance to reach.
         scale : bool, default True
             Standardise the columns within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -473,9 +482,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         {1: 0.69, 2: 0.07}
         """
         estimator = PCA(n_components, scale=scale, missing=missing)
-        request = _build_request([estimator], None, x, options)._replace(has_target=False)
-        variables = self._source.resolve_variables(request)
-        return cast(FitType, self._source.create_fit(variables, FitOptions(estimator)))
+        evaluator = self._create_evaluator(Arguments(None, x, options), Methods([estimator]))
+        return cast(FitType, evaluator.create_fit(estimator, Jackknife()))
 
     def compare(
         self,
@@ -493,9 +501,9 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         ----------
         y : label or list of labels, optional
             The targets. By default, every column that the call does not otherwise use.
-        x : label, list of labels, Series, DataFrame, DataArray or Dataset, optional
-            The regressors, by label or as external data that are matched by time. By default,
-            every column that the call does not otherwise use.
+        x : label, list, dict, array, or pandas or xarray object, optional
+            The regressors: labels, data that are matched by time, or a dict of either by term, in
+            which a DataFrame has a column for each target. By default, every unused column.
         n_components : int, float or "cv", optional
             For PCR and PLSR. With one regressor they equal OLS, and are omitted.
         estimators : mapping of names to estimators or fits, optional
@@ -506,12 +514,12 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             times. "auto" is 250, or fewer if the windows are very large.
         score_from : time, optional
             Score predictions from this time on.
-        weights : label, optional
-            A column of row weights, each at least 0.
+        weights : label, array, or pandas or xarray object, optional
+            Row weights, each at least 0. A DataFrame has a column for each target.
         on : label, optional
             With no window: the column or index level that holds time.
-        dim : label, default "time"
-            Under xarray, with no window: the dimension of the rows.
+        dim : label, optional
+            Under xarray, with no window: the dimension of the rows, if it is not that of time.
         feature_dim : label, optional
             Under xarray: the dimension along which a variable of `x` holds several regressors.
 
@@ -543,21 +551,10 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         given = [method for method in (estimators or {}).values() if not isinstance(method, Fit)]
         for estimator in given:
             _check_estimator(estimator)
-        request = _build_request(given, y, x, options)._replace(resamples=True)
-        arguments = ComparisonOptions(n_components, estimators, check, score_from)
-        variables = self._source.resolve_variables(request)
-        return cast(ComparisonType, self._source.create_comparison(variables, arguments))
-
-
-def _build_request(
-    estimators: Sequence[Estimator], y: LabelSelection, x: Regressors, options: DataOptions
-) -> Request:
-    joint = resamples = drops_columns = False
-    for estimator in estimators:
-        joint |= estimator.is_joint
-        resamples |= estimator.selects_by_resampling
-        drops_columns |= estimator.drops_columns
-    return Request(y, x, options, joint, resamples=resamples, drops_columns=drops_columns)
+        evaluator = self._create_evaluator(Arguments(y, x, options), Methods(given, Jackknife()))
+        copied = None if estimators is None else dict(estimators)
+        settings = ComparisonOptions(n_components, copied, check, score_from)
+        return cast(ComparisonType, evaluator.create_comparison(settings))
 
 
 def _check_estimator(estimator: object) -> None:

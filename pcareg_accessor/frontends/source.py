@@ -1,69 +1,101 @@
-"""`DataSource`: the interface between the estimator methods and one library's data."""
+"""`DataSource`: all that a front end provides. It needs no mathematics and no checks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, Protocol
 
-import pandas as pd
-import xarray as xr
-
-from ..estimation.covariance import CovarianceEstimator, Jackknife
-from ..estimation.diagnostics import emit_diagnostics
-from ..estimation.estimates import Estimates, create_estimates, create_executor
-from ..estimation.problem import Labelled, Problem
+from ..estimation.covariance import CovarianceEstimator
+from ..estimation.problem import Labels
 from ..estimators import Estimator
-from ..results.comparison import Comparison, ComparisonOptions
-from ..results.fit import Fit
-from .variables import Request, Variables
+from ..results.comparison import ComparisonOptions
+from ..windows.row_order import Groups
+from ..windows.schedule import Schedule
+from ..windows.spec import Window
+from ..windows.times import Times
+from .dimensions import Dimensions, Pool
+from .table import Table
+from .time_search import find_times
+from .variables import Arguments, DataOptions, Methods, Variables, resolve_variables
 
 
-class FitOptions(NamedTuple):
-    """The arguments of ``fit`` that do not name data."""
+class Regressor(NamedTuple):
+    """A column or a variable of `x`, and its terms: several if it lies along the features."""
 
-    estimator: Estimator
-    covariance: CovarianceEstimator = Jackknife()
-
-
-def compute_coefficients(problem: Problem, estimator: Estimator) -> Labelled:
-    """Return labelled coefficients, with nothing cached or copied."""
-    estimates = create_estimates(create_executor(problem), estimator)
-    params = estimates.compute_uncached("params")
-    emit_diagnostics([estimates])
-    return problem.labels.label_array(params, [estimates.terms])
+    name: Hashable
+    terms: list[Hashable]
+    has_features: bool
 
 
-def create_fit(problem: Problem, options: FitOptions) -> Fit:
-    problem.check_result_size(len(problem.regressors) + 1)
-    estimates = Estimates(create_executor(problem.copy_data()), *options)
-    estimates.solve()
-    emit_diagnostics([estimates])
-    return Fit(estimates)
+class Description(NamedTuple):
+    """What the builder found, from which a source makes its `Labels`."""
+
+    table: Table
+    variables: Variables
+    schedule: Schedule
+    dimensions: Dimensions
+    terms: list[Hashable]
+    regressors: list[Regressor]  # empty unless there is a `feature_dim`
+
+
+class Evaluator(Protocol):
+    """Produces the three kinds of result of one call."""
+
+    def compute_coefficients(self, estimator: Estimator) -> object: ...
+    def create_fit(self, estimator: Estimator, covariance: CovarianceEstimator) -> object: ...
+    def create_comparison(self, options: ComparisonOptions) -> object: ...
 
 
 class DataSource(ABC):
-    """Data with any groups and window. A front end implements the three abstract methods."""
+    """Data with any groups and window. It reads the caller's object anew in each call."""
+
+    window: Window | None = None
+    pool: Pool = False  # the dimensions that are pooled
+    duplicate_advice = ""  # the remedy for a time that repeats
 
     @abstractmethod
     def describe(self) -> str:
         """Return the groups and the window, for ``repr``."""
 
     @abstractmethod
-    def resolve_variables(self, request: Request) -> Variables:
-        """Decide the targets and regressors from labels alone."""
+    def open_table(self, options: DataOptions) -> Table:
+        """Return the data. Raise a TypeError for an option that does not apply to them."""
 
     @abstractmethod
-    def build_problem(self, variables: Variables) -> Problem:
-        """Read the variables as arrays."""
+    def create_labels(self, description: Description) -> Labels: ...
 
-    def assign_values(self, label: Hashable, values: pd.Series | xr.DataArray) -> DataSource:
-        """Return the same data with another column. Only a target's source needs this."""
-        raise NotImplementedError
+    @property
+    def target_label(self) -> Hashable:
+        """The label of a Series or a DataArray in its table."""
+        return None
 
-    def compute_coefficients(self, variables: Variables, estimator: Estimator) -> object:
-        return compute_coefficients(self.build_problem(variables), estimator)
+    @property
+    def key_names(self) -> Sequence[Hashable]:
+        """The columns and index levels that are group keys, and so constant in each group."""
+        return ()
 
-    def create_fit(self, variables: Variables, options: FitOptions) -> object:
-        return create_fit(self.build_problem(variables), options)
+    @property
+    def binned_names(self) -> Sequence[Hashable]:
+        """Those that a Grouper divides into periods."""
+        return ()
 
-    def create_comparison(self, variables: Variables, options: ComparisonOptions) -> object:
-        return Comparison(self.build_problem(variables), options)
+    def find_groups(self) -> Groups | None:
+        return None
+
+    def find_times(self, table: Table, on: Hashable) -> Times | None:
+        return find_times(table, on, self.key_names, self.window is not None)
+
+    def resolve_variables(self, table: Table, arguments: Arguments, methods: Methods) -> Variables:
+        if self.window is not None and self.window.on is not None:
+            arguments = arguments._replace(options=arguments.options | {"on": self.window.on})
+        return resolve_variables(table, arguments, methods, (*self.key_names, *self.binned_names))
+
+    def create_lazy_evaluator(self, arguments: Arguments, methods: Methods) -> Evaluator | None:
+        """Return None unless the rows are unknown until the result is computed."""
+        return None
+
+    def check_options(self, options: DataOptions, *allowed: str) -> None:
+        """`allowed` are those besides the weights. `on` and `dim` belong to any window."""
+        valid = {"weights", *allowed} - ({"on", "dim"} if self.window else set())
+        if unknown := options.keys() - valid:
+            hint = " It belongs to the window." * (min(unknown) in ("on", "dim", "min_periods"))
+            raise TypeError(f"This call takes no argument {min(unknown)!r}.{hint}")

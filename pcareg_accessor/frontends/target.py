@@ -1,10 +1,7 @@
 """The estimator methods of a Series or a DataArray, which is itself the target."""
 
-from collections.abc import Hashable, Mapping
-from typing import TypedDict, Unpack, cast
-
-import pandas as pd
-import xarray as xr
+from collections.abc import Mapping
+from typing import Unpack
 
 from ..estimators import ComponentCount, ErrorRatio, Estimator, Missing, Penalty
 from ..results.comparison import AnyFit, Check
@@ -14,48 +11,32 @@ from .source import DataSource
 from .variables import DataOptions, Regressors
 
 
-class TargetOptions(TypedDict, total=False, closed=True):
-    """`DataOptions`, with weights that are values."""
-
-    weights: pd.Series | xr.DataArray | Hashable
-    on: Hashable
-    dim: Hashable
-    feature_dim: Hashable
-
-
 class TargetMethods[Coefficients, FitType, ComparisonType]:
     """A target, with any groups and window, to which an estimator can be applied."""
 
-    def __init__(self, source: DataSource, target: Hashable) -> None:
-        self._source, self._target = source, target
+    def __init__(self, source: DataSource) -> None:
+        self._source = source
 
     def __repr__(self) -> str:
-        return repr(EstimatorMethods(self._source))
+        return repr(self._methods)
 
-    def _bind_options(
-        self, x: Regressors, options: TargetOptions
-    ) -> tuple[EstimatorMethods[Coefficients, FitType, ComparisonType], DataOptions]:
-        if x is None:
-            raise TypeError("The object is the target, so pass the regressors as x.")
-        source, named = self._source, cast(DataOptions, options.copy())
-        if isinstance(weights := options.get("weights"), pd.Series | xr.DataArray):
-            named["weights"] = f"weights of {self._target}"
-            source = source.assign_values(named["weights"], weights)
-        return EstimatorMethods(source), named
+    @property
+    def _methods(self) -> EstimatorMethods[Coefficients, FitType, ComparisonType]:
+        return EstimatorMethods(self._source)
 
     def ols(
-        self, x: Regressors, *, intercept: bool = True, **options: Unpack[TargetOptions]
+        self, x: Regressors, *, intercept: bool = True, **options: Unpack[DataOptions]
     ) -> Coefficients:
         """Estimate OLS coefficients on `x` in each window.
 
         Parameters
         ----------
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         intercept : bool, default True
             Whether to fit the term ``const``.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -77,8 +58,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Utils"].pcareg.ols(returns["MktRF"]).round(3).to_dict()
         {'const': 0.006, 'MktRF': 0.535}
         """
-        methods, named = self._bind_options(x, options)
-        return methods.ols(self._target, x, intercept=intercept, **named)
+        return self._methods.ols(self._source.target_label, x, intercept=intercept, **options)
 
     def tls(
         self,
@@ -87,22 +67,22 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         intercept: bool = True,
         error_ratio: ErrorRatio = 1.0,
         scale: bool = False,
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> Coefficients:
         """Estimate total least squares coefficients on `x` in each window.
 
         Parameters
         ----------
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         intercept : bool, default True
             Whether to fit the term ``const``.
         error_ratio : float or mapping, default 1.0
             The variance of the target's error over that of a regressor's, as for `TLS`.
         scale : bool, default False
             Standardise every column, including the target, within each window.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -124,9 +104,13 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Manuf"].pcareg.rolling(60).tls(returns["Chems"]).shape
         (819, 2)
         """
-        methods, named = self._bind_options(x, options)
-        return methods.tls(
-            self._target, x, intercept=intercept, error_ratio=error_ratio, scale=scale, **named
+        return self._methods.tls(
+            self._source.target_label,
+            x,
+            intercept=intercept,
+            error_ratio=error_ratio,
+            scale=scale,
+            **options,
         )
 
     def pcr(
@@ -137,14 +121,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         intercept: bool = True,
         scale: bool = True,
         missing: Missing = "drop_rows",
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> Coefficients:
         """Estimate principal component regression coefficients on `x` in each window.
 
         Parameters
         ----------
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         n_components : int, float or "cv"
             A count; a fraction of the regressors' variance to reach; or the count with the least
             held-out error. The last two are selected in each window.
@@ -154,8 +138,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -177,15 +161,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Utils"].pcareg.rolling(60).pcr(returns[factors], n_components=2).shape
         (819, 5)
         """
-        methods, named = self._bind_options(x, options)
-        return methods.pcr(
-            self._target,
+        return self._methods.pcr(
+            self._source.target_label,
             x,
             n_components=n_components,
             intercept=intercept,
             scale=scale,
             missing=missing,
-            **named,
+            **options,
         )
 
     def plsr(
@@ -196,14 +179,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         intercept: bool = True,
         scale: bool = True,
         missing: Missing = "drop_rows",
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> Coefficients:
         """Estimate partial least squares coefficients on `x` in each window.
 
         Parameters
         ----------
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         n_components : int, float or "cv"
             A count; a fraction of the regressors' variance to reach; or the count with the least
             held-out error. The last two are selected in each window.
@@ -213,8 +196,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -236,15 +219,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Utils"].pcareg.rolling(60).plsr(returns[factors], n_components=2).shape
         (819, 5)
         """
-        methods, named = self._bind_options(x, options)
-        return methods.plsr(
-            self._target,
+        return self._methods.plsr(
+            self._source.target_label,
             x,
             n_components=n_components,
             intercept=intercept,
             scale=scale,
             missing=missing,
-            **named,
+            **options,
         )
 
     def ridge(
@@ -255,14 +237,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         intercept: bool = True,
         scale: bool = True,
         missing: Missing = "drop_rows",
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> Coefficients:
         """Estimate ridge coefficients on `x` in each window.
 
         Parameters
         ----------
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         penalty : float or "gcv", default "gcv"
             The amount added to the diagonal of the regressors' correlation matrix. "gcv" selects
             it in each window.
@@ -272,8 +254,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -295,15 +277,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Utils"].pcareg.rolling(60).ridge(returns[factors]).shape
         (819, 5)
         """
-        methods, named = self._bind_options(x, options)
-        return methods.ridge(
-            self._target,
+        return self._methods.ridge(
+            self._source.target_label,
             x,
             penalty=penalty,
             intercept=intercept,
             scale=scale,
             missing=missing,
-            **named,
+            **options,
         )
 
     def fit(
@@ -313,7 +294,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         *,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, object] | None = None,
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> FitType:
         """Fit one model in each window, with its statistics, predictions and plots.
 
@@ -321,14 +302,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         ----------
         estimator : Estimator
             Such as ``OLS()``, ``TLS()``, ``PCR(3)``, ``PLSR(2)`` or ``Ridge()``.
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         cov_type : {"jackknife", "nonrobust", "HC0", "HAC", "cluster"}, default "jackknife"
             The covariance estimator. All but the first are for OLS only.
         cov_kwds : dict, optional
             ``{"maxlags": 6}`` for "HAC", or ``{"groups": level}`` for "cluster".
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -351,9 +332,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Utils"].pcareg.rolling(60).fit(OLS(), returns["MktRF"])
         <Fit OLS() of 'Utils' on 'MktRF', rolling(60)>
         """
-        methods, named = self._bind_options(x, options)
-        return methods.fit(
-            estimator, self._target, x, cov_type=cov_type, cov_kwds=cov_kwds, **named
+        return self._methods.fit(
+            estimator, self._source.target_label, x, cov_type=cov_type, cov_kwds=cov_kwds, **options
         )
 
     def compare(
@@ -363,14 +343,14 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         estimators: Mapping[str, Estimator | AnyFit] | None = None,
         check: Check = "auto",
         score_from: TimeLabel | None = None,
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> ComparisonType:
         """Compare methods with OLS out of sample, and check OLS against statsmodels.
 
         Parameters
         ----------
-        x : Series, DataFrame, DataArray or Dataset
-            The regressors, which are matched by time. For a DataArray, also a coordinate's label.
+        x : Series, DataFrame, DataArray, Dataset, array, list or dict
+            The regressors, in any form that a table takes. A label can name a coordinate.
         n_components : int, float or "cv", optional
             For PCR and PLSR. With one regressor they equal OLS, and are omitted.
         estimators : mapping of names to estimators or fits, optional
@@ -379,8 +359,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             The maximum number of windows that statsmodels fits.
         score_from : time, optional
             Score predictions from this time on.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -402,7 +382,6 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> list(returns["Manuf"].pcareg.rolling(120).compare(returns["MktRF"]).fits)
         ['ols', 'tls']
         """
-        methods, named = self._bind_options(x, options)
-        return methods.compare(
-            self._target, x, n_components, estimators, check, score_from, **named
+        return self._methods.compare(
+            self._source.target_label, x, n_components, estimators, check, score_from, **options
         )

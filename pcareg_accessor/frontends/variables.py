@@ -1,172 +1,275 @@
-"""Decide which columns or variables a call means as its targets and regressors."""
+"""Decide from labels alone what a call means as its targets, regressors and weights."""
 
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import chain, groupby
 from typing import NamedTuple, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..engine.spec import IndexArray
+from ..estimation.covariance import CovarianceEstimator
+from ..estimators import Estimator
 from ..limits import check_memory
 from ..results.lookup import is_label_list
-from ..validation import format_labels
+from ..validation import build_key_error, format_labels
+from .pandas.table import check_separator
+from .table import Table
 
-type ExternalData = pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset
+type ExternalData = pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset | NDArray[np.generic]
 type LabelSelection = Hashable | Iterable[Hashable]
 type Pairs = Iterable[tuple[Hashable, Hashable]] | Hashable
-type Regressors = LabelSelection | ExternalData
+type Values = Hashable | ExternalData  # of one term, or the weights
+type Regressors = Values | Iterable[Values] | Mapping[Hashable, Values] | Mapping[str, Values]
 
-SLOPE_LABEL = "slope"  # the regressor of any pair
-EXTERNAL_TYPES = (pd.Series, pd.DataFrame, xr.DataArray, xr.Dataset)
+LABELLED_TYPES = (pd.Series, pd.DataFrame, xr.DataArray, xr.Dataset)
+_DATA_TYPES = (*LABELLED_TYPES, np.ndarray)
 
 
 class DataOptions(TypedDict, total=False, closed=True):
     """The keyword arguments that name parts of the data."""
 
-    weights: Hashable
+    weights: Values
     on: Hashable
     dim: Hashable
     feature_dim: Hashable
 
 
-class Request(NamedTuple):
+class Arguments(NamedTuple):
     """The data that a call names, as given."""
 
     y: LabelSelection
     x: Regressors
     options: DataOptions
-    joint: bool = False
-    has_target: bool = True
-    resamples: bool = False  # it cuts blocks of rows, so a column of dates matters
-    cluster_labels: Sequence[Hashable] = ()
-    drops_columns: bool = False
     pairs: Pairs = None
 
-    def check_options(self, *allowed: str) -> None:
-        for name in self.options.keys() - {"weights", *allowed}:
-            hint = " It belongs to the window." if name in ("on", "dim", "min_periods") else ""
-            raise TypeError(f"This call takes no argument {name!r}.{hint}")
+
+class Methods(NamedTuple):
+    """What a call will fit. `covariance` is None if it cannot give standard errors."""
+
+    estimators: Sequence[Estimator]
+    covariance: CovarianceEstimator | None = None
+
+    @property
+    def is_joint(self) -> bool:
+        return any(estimator.is_joint for estimator in self.estimators)
+
+    @property
+    def drops_columns(self) -> bool:
+        return any(estimator.drops_columns for estimator in self.estimators)
+
+    @property
+    def resamples(self) -> bool:
+        """Whether rows may be cut into blocks, for which a whole sample needs its time too."""
+        return bool(self.covariance) or any(e.selects_by_resampling for e in self.estimators)
+
+    @property
+    def cluster_labels(self) -> list[Hashable]:
+        return self.covariance.cluster_labels if self.covariance else []
+
+
+class Input(NamedTuple):
+    """Some regressors, or the weights."""
+
+    terms: list[Hashable]
+    labels: list[Hashable]  # in `data`
+    data: ExternalData | None = None  # None for columns of the call's own data
+    is_by_target: bool = False  # `data` has one term, with a column for each target
 
 
 class Variables(NamedTuple):
-    """A `Request` with every label explicit."""
+    """`Arguments` with every label explicit."""
 
     targets: list[Hashable]
     is_single_target: bool  # named by a label, not by a list
-    regressors: list[Hashable]
-    external_regressors: pd.DataFrame | xr.Dataset | None  # where they are, if not in the data
-    options: DataOptions
-    joint: bool
-    implied: list[Hashable]  # the targets or regressors that the call did not name
-    resamples: bool
-    cluster_labels: Sequence[Hashable]
-    drops_columns: bool
-    pairs: IndexArray | None = None  # (pair, 2) indices in `targets`; there are then no regressors
+    inputs: list[Input]
+    weights: Input | None
+    implied: Sequence[Hashable]  # the targets or regressors that the call did not name
+    options: DataOptions  # without the weights, and with the window's `on`
+    pairs: IndexArray | None = None  # (pair, 2) indices in `targets`; there are then no inputs
     pair_dim: Hashable = None  # under xarray, the dimension that `pairs` indexes instead
+
+    @property
+    def all_inputs(self) -> list[Input]:
+        return self.inputs if self.weights is None else [*self.inputs, self.weights]
+
+    def replace_inputs(self, all_inputs: list[Input]) -> Variables:
+        if self.weights is None:
+            return self._replace(inputs=all_inputs)
+        return self._replace(inputs=all_inputs[:-1], weights=all_inputs[-1])
+
+    def list_own_labels(self) -> list[Hashable]:
+        """Return the numeric columns that the call reads from its own data."""
+        return [*self.targets, *chain(*(i.labels for i in self.all_inputs if i.data is None))]
 
 
 def resolve_variables(
-    request: Request,
-    list_available: Callable[[], Iterable[Hashable]],
-    reserved: Collection[Hashable],
+    table: Table, arguments: Arguments, methods: Methods, keys: Sequence[Hashable]
 ) -> Variables:
-    """`reserved` labels have another role, and are never implied."""
-    y, x = request.y, request.x
-    if isinstance(y, EXTERNAL_TYPES):
+    """`keys` name the group keys, which are never implied."""
+    y, x, options, pairs = arguments
+    if isinstance(y, LABELLED_TYPES):
         raise TypeError(
             f"y must name columns of the data, and is a {type(y).__name__}. Add it to the data "
             "with assign, and name it."
         )
-    taken = {*reserved, *request.cluster_labels}
-    if request.pairs is not None:
-        return _resolve_pairs(request, lambda: [c for c in list_available() if c not in taken])
-    if y is None and x is None and request.has_target:
+    options, has_target = options.copy(), all(each.has_target for each in methods.estimators)
+    given = options.pop("weights", None)
+    weights = None if given is None else describe_values("weights", given, "weights")
+
+    def list_unused_columns(*used: Hashable) -> list[Hashable]:
+        excluded = {*used, *keys, *methods.cluster_labels, options.get("on")}
+        if weights is not None and (weights.data is None or _is_own_column(table, weights.data)):
+            excluded.update(weights.labels)
+        return [label for label in table.list_columns() if label not in excluded]
+
+    if pairs is not None:
+        unused = list_unused_columns() if y is None else []
+        return _resolve_pairs(table, arguments, Variables([], False, [], weights, unused, options))
+    if y is None and x is None and has_target:
         raise TypeError("Name the targets in y, the regressors in x, or both.")
-    targets, external = list_labels(y, "y"), _convert_external(x)
-    regressors = list_labels(x if external is None else list(external), "x")
-    has_implied_targets = y is None and request.has_target
-    remaining = []
-    if has_implied_targets or x is None:
-        taken.update(targets, regressors)
-        remaining = [label for label in list_available() if label not in taken]
-        targets, regressors = (
-            (remaining, regressors) if has_implied_targets else (targets, remaining)
-        )
-    elif external is None:
-        for label in set(regressors).intersection(targets):
-            raise build_overlap_error(label)
-    if not targets and request.has_target:
+    targets, inputs, implied = list_labels(y, "y"), _list_inputs(table, x), []
+    if y is None and has_target:
+        used = (label for each in inputs for label in (*each.terms, *each.labels))
+        targets = implied = list_unused_columns(*used)
+    elif x is None:
+        implied = list_unused_columns(*targets)
+        inputs = [Input(implied, implied)]
+    elif both := [c for i in inputs if i.data is None for c in {*i.labels}.intersection(targets)]:
+        raise build_overlap_error(both[0])
+    if not targets and has_target:
         raise ValueError(
             "There is no target. Name one in y. A column that is labelled like one in x is never "
             "an implied target."
         )
-    if not regressors:
+    if not inputs or not inputs[0].terms:
         raise ValueError("There is no regressor. Name one in x.")
-    is_single_target = not request.has_target or (y is not None and not is_label_list(y))
-    return Variables(
-        targets,
-        is_single_target,
-        regressors,
-        external,
-        request.options,
-        request.joint,
-        remaining,
-        request.resamples,
-        request.cluster_labels,
-        request.drops_columns,
-    )
+    is_single_target = not has_target or (y is not None and not is_label_list(y))
+    return Variables(targets, is_single_target, inputs, weights, implied, options)
 
 
-def _resolve_pairs(request: Request, available: Callable[[], list[Hashable]]) -> Variables:
-    y, given, is_all = (
-        request.y,
-        request.pairs,
-        isinstance(request.pairs, str) and request.pairs == "all",
-    )
-    if request.x is not None or (y is not None and not is_all):
-        raise TypeError('pairs names the regressors, so omit x. Give y only with pairs="all".')
-    if request.joint:
-        raise ValueError("A joint model needs several targets, and a pair has one. Omit joint.")
-    if is_all:
-        columns = available() if y is None else list_labels(y, "y")
-        pairs = list_all_pairs(len(columns))
-    else:
-        listed = list(cast(Iterable[Sequence[Hashable]], given)) if is_label_list(given) else []
-        if not listed or not all(isinstance(p, tuple | list) and len(p) == 2 for p in listed):
-            raise TypeError(
-                f'pairs must be "all" or a list such as [("KO", "PEP")], not {reprlib.repr(given)}.'
-            )
-        check_distinct(list(map(tuple, listed)), "pairs")
-        for target, regressor in listed:
-            if target == regressor:
-                raise ValueError(f"pairs has {target!r} as both a target and its regressor.")
-        indices = {label: i for i, label in enumerate(dict.fromkeys(chain(*listed)))}
-        columns, pairs = (
-            list(indices),
-            np.array([[indices[a], indices[b]] for a, b in listed], np.int32),
+def _is_own_column(table: Table, data: ExternalData) -> bool:
+    if not isinstance(data, pd.Series | xr.DataArray) or data.name not in table.list_columns():
+        return False
+    (field,) = table.read_columns([data.name], "weights")
+    if not isinstance(field.values, np.ndarray) or field.values.size != data.size:
+        return bool(field.values.size == data.size)  # lazy values can be compared only by name
+    own, given = (np.sort(np.asarray(v, float), axis=None) for v in (field.values, data))
+    return np.array_equal(own, given, equal_nan=True)
+
+
+def _list_inputs(table: Table, x: Regressors) -> list[Input]:
+    if x is None or isinstance(x, str):
+        return [] if x is None else [Input([x], [x])]
+    if isinstance(x, pd.DataFrame | xr.Dataset):
+        if isinstance(x, pd.DataFrame):
+            check_separator(x, "x")
+        labels = list_labels(x.columns if isinstance(x, pd.DataFrame) else list(x), "x")
+        return [Input(labels, labels, x)]
+    if isinstance(x, pd.Series | xr.DataArray):
+        return [describe_values(get_term(x), x, "x")]
+    if isinstance(x, np.ndarray) and _holds_values(table, x):
+        terms: list[Hashable] = [f"x{j + 1}" for j in range(x.shape[1] if x.ndim > 1 else 1)]
+        return [Input(terms, terms, x)]
+    if isinstance(x, Mapping):
+        return [describe_values(term, values, f"x[{term!r}]") for term, values in x.items()]
+    inputs, items = [], _list_items(x, "x")
+    for is_label, run in groupby(items, lambda item: not isinstance(item, _DATA_TYPES)):
+        if is_label:
+            inputs.append(Input(labels := list(cast(Iterable[Hashable], run)), labels))
+        else:
+            inputs += map(_describe_named_series, run)
+    check_distinct([term for each in inputs for term in each.terms], "x")
+    return inputs
+
+
+def _describe_named_series(item: object) -> Input:
+    if not isinstance(item, pd.Series | xr.DataArray) or item.name is None:
+        raise TypeError(
+            f"A list in x takes labels and named Series, not a {type(item).__name__} with no name. "
+            'Name each term in a dict, as in x={"market": values}.'
         )
-    implied = columns if is_all and y is None else []
-    return Variables(
-        columns,
-        False,
-        [],
-        None,
-        request.options,
-        False,
-        implied,
-        request.resamples,
-        request.cluster_labels,
-        False,
-        pairs,
+    return describe_values(get_term(item), item, "x")
+
+
+def _holds_values(table: Table, array: NDArray[np.generic]) -> bool:
+    """Return whether an array in `x` holds regressors, and not their labels."""
+    if array.ndim != 1 or array.dtype.kind not in "fiub":
+        return array.ndim != 1
+    columns = set(table.list_columns())
+    are_labels = len(array) <= len(columns) and len(columns.intersection(array.tolist())) == len(
+        array
     )
+    if are_labels and len(array) == len(table.index):
+        raise ValueError(
+            "x has a number for each row, and each is also a column's label. For labels pass "
+            "x.tolist(), and for one regressor x[:, None]."
+        )
+    return not are_labels
 
 
-def list_all_pairs(column_count: int) -> IndexArray:
+def get_term(values: pd.Series | xr.DataArray) -> Hashable:
+    """A result's variable cannot be named like one of its coordinates."""
+    if isinstance(values, xr.DataArray) and values.name in values.coords:
+        return f"{values.name}_slope"
+    return "x" if values.name is None else values.name
+
+
+def describe_values(term: Hashable, values: Values, argument: str) -> Input:
+    """Return the input of one term, or of the weights."""
+    if isinstance(values, pd.Series | xr.DataArray):
+        return Input([term], [term if values.name is None else values.name], values)
+    if isinstance(values, pd.DataFrame):
+        return Input([term], [], values, True)
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return Input([term], [term], values)
+    if not pd.api.types.is_hashable(values):
+        raise TypeError(
+            f"{argument} must be a label, a Series, a DataArray, a one-dimensional array or a "
+            f"DataFrame with a column for each target, not a {type(values).__name__}."
+        )
+    return Input([term], [values])
+
+
+def _resolve_pairs(table: Table, arguments: Arguments, variables: Variables) -> Variables:
+    """`variables.implied` is every unused column."""
+    y, given = arguments.y, arguments.pairs
+    is_text = isinstance(given, str)
+    if arguments.x is not None or (y is not None and not is_text):
+        raise TypeError('pairs names the regressors, so omit x. Give y only with pairs="all".')
+    columns = list(variables.implied) if y is None else list_labels(y, "y")
+    if is_text and given == "all":
+        return variables._replace(targets=columns, pairs=_list_all_pairs(len(columns)))
+    if is_text and table.dim is not None:
+        if (labels := table.get_dim_labels(given)) is None:
+            raise build_key_error("pairs", given, "a dimension", ["all"])
+        names = [f.labels[0] for f in table.read_columns(columns, "y") if given in f.dims]
+        if len(names) != 1 or (y is not None and len(columns) != 1):
+            raise ValueError(
+                f"pairs={given!r} needs one variable in y that lies along that dimension and along "
+                f"time. Those that do are: {format_labels(names) or 'none'}."
+            )
+        pairs = _list_all_pairs(labels if isinstance(labels, int) else len(labels))
+        return variables._replace(targets=names, implied=[], pairs=pairs, pair_dim=given)
+    listed = list(cast(Iterable[Sequence[Hashable]], given)) if is_label_list(given) else []
+    if not listed or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in listed):
+        raise TypeError(
+            f'pairs must be "all" or a list such as [("KO", "PEP")], not {reprlib.repr(given)}.'
+        )
+    check_distinct(list(map(tuple, listed)), "pairs")
+    if repeated := [target for target, regressor in listed if target == regressor]:
+        raise ValueError(f"pairs has {repeated[0]!r} as both a target and its regressor.")
+    indices = {label: i for i, label in enumerate(dict.fromkeys(chain(*listed)))}
+    pairs = np.array([[indices[a], indices[b]] for a, b in listed], np.int32)
+    return variables._replace(targets=list(indices), implied=[], pairs=pairs)
+
+
+def _list_all_pairs(column_count: int) -> IndexArray:
     """Return each unordered pair of indices, with the lower one first."""
     if column_count < 2:
         raise ValueError(f"Pairs need at least two columns, not {column_count}.")
@@ -184,27 +287,20 @@ def build_overlap_error(label: Hashable) -> ValueError:
     return ValueError(f"{label!r} is both a target and a regressor. Remove it from x or y.")
 
 
-def _convert_external(x: Regressors) -> pd.DataFrame | xr.Dataset | None:
-    if isinstance(x, pd.Series):
-        return x.to_frame("x" if x.name is None else x.name)
-    if isinstance(x, xr.DataArray):
-        name = "x" if x.name is None else x.name
-        return x.drop_vars([name], errors="ignore").to_dataset(name=name)
-    return x if isinstance(x, pd.DataFrame | xr.Dataset) else None
+def _list_items(items: object, argument: str) -> list[object]:
+    if not is_label_list(items):
+        return [items]
+    if isinstance(items, set | dict) or getattr(items, "ndim", 1) != 1:
+        raise TypeError(
+            f"{argument} must be a label or a list of labels, not a {type(items).__name__}."
+        )
+    return list(items.tolist() if hasattr(items, "tolist") else cast(Iterable[object], items))
 
 
 def list_labels(labels: object, argument: str) -> list[Hashable]:
-    if labels is None:
-        return []
-    if not is_label_list(labels):
-        return [labels]
-    if isinstance(labels, set | dict) or getattr(labels, "ndim", 1) != 1:
-        raise TypeError(
-            f"{argument} must be a label or a list of labels, not a {type(labels).__name__}."
-        )
-    listed = list(
-        labels.tolist() if hasattr(labels, "tolist") else cast(Iterable[Hashable], labels)
-    )
+    if labels is None or isinstance(labels, str):
+        return [] if labels is None else [labels]
+    listed = cast(list[Hashable], _list_items(labels, argument))
     check_distinct(listed, argument)
     return listed
 
@@ -216,14 +312,3 @@ def check_distinct(labels: Collection[Hashable], argument: str) -> None:
             f"{argument} has {format_labels(repeated)} more than once. Drop or rename the "
             "duplicates."
         )
-
-
-def encode_clusters(columns: Sequence[pd.Series | pd.Index]) -> IndexArray | None:
-    """Return integer codes as (clustering, row)."""
-    for values in columns:
-        if values.hasnans:
-            raise ValueError(
-                f'cov_kwds["groups"] names {values.name!r}, which has missing values. Drop those '
-                "rows."
-            )
-    return np.array([pd.factorize(values)[0] for values in columns], np.int32) if columns else None

@@ -3,20 +3,22 @@
 import functools
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Concatenate, NamedTuple, cast
+from typing import Any, Concatenate, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from ..engine.spec import Data
 from ..estimation.estimates import Estimates
 from ..estimation.executors import RowMapping
 from ..estimation.problem import Array, Labels
 from ..estimators import Estimator, find_estimators
 from ..validation import join_words
 
-type NewData = pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray
+type NewData = (
+    pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray | NDArray[np.generic] | dict[Any, Any]
+)
 
 
 class Extent(Enum):
@@ -60,8 +62,7 @@ class ResultBase[ByTerm, ByWindow, ByRow]:
                 f"fit.window(time).{method}(data)."
             )
         x, windows, labels = self._labels.read_new_data(data)
-        no_targets = np.broadcast_to(np.nan, (*self._problem.data.y.shape[:2], len(windows)))
-        return RowMapping(Data(x, no_targets, None), None, windows), labels
+        return RowMapping(x, None, windows), labels
 
     def _label_terms(self, values: Array) -> ByTerm:
         return cast(ByTerm, self._labels.label_array(values, [self._estimates.terms]))

@@ -12,9 +12,10 @@ import xarray as xr
 from ..engine.spec import FloatArray
 from ..estimation import scores
 from ..estimation.baseline import Baseline, choose_fit_count
-from ..estimation.contenders import Contender, check_comparable
+from ..estimation.compared_methods import ComparedMethod
+from ..estimation.covariance import Jackknife
 from ..estimation.diagnostics import emit_diagnostics
-from ..estimation.estimates import Estimates, create_estimates, create_executor
+from ..estimation.estimates import Estimates, create_executor
 from ..estimation.problem import INTERCEPT_LABEL, Problem
 from ..estimators import OLS, PCR, PLSR, TLS, ComponentCount, Estimator
 from ..validation import check_integer
@@ -87,28 +88,20 @@ class Comparison[ByTerm = AnyTable, Scores = pd.DataFrame | xr.Dataset, FitType 
             raise ValueError("score_from needs a window: whole-sample scores are in sample.")
         problem.check_result_size(len(estimators) * (len(problem.regressors) + 1))
         self._problem = problem = problem.copy_data()
-        executor, estimates = create_executor(problem), {}
-        for name, method in estimators.items():
-            if isinstance(method, Fit):
-                check_comparable(name, method._estimates, problem)
-            estimates[name] = (
-                method._estimates if isinstance(method, Fit) else create_estimates(executor, method)
-            )
-        self._regressors = list(
-            dict.fromkeys(
-                r
-                for each in (problem, *(e.problem for e in estimates.values()))
-                for r in each.regressors
-            )
-        )
+        executor = create_executor(problem)
+        estimates = {
+            name: each._estimates
+            if isinstance(each, Fit)
+            else Estimates(executor, each, Jackknife())
+            for name, each in estimators.items()
+        }
+        regressors = (label for each in estimates.values() for label in each.problem.regressors)
+        self._regressors = list(dict.fromkeys(regressors))
         self._methods = {
-            name: Contender(each, problem, self._regressors, options.score_from)
+            name: ComparedMethod(each, problem, self._regressors, options.score_from)
             for name, each in estimates.items()
         }
-        unsolved = [each for each in estimates.values() if each.problem is problem]
-        for each in unsolved:
-            each.solve()
-        emit_diagnostics(unsolved)
+        emit_diagnostics([each.solve() for each in estimates.values() if each.problem is problem])
         self._baseline = Baseline(self._ols, maximum_fits)
         self._names = pd.Index(list(estimators), name="method")
 
@@ -194,7 +187,8 @@ class Comparison[ByTerm = AnyTable, Scores = pd.DataFrame | xr.Dataset, FitType 
         ``cw_pvalue``   Clark and West's one-sided test against the window's mean
         ==============  =======================================================================
 
-        A whole-sample comparison has the in-sample ``rsquared`` and ``rmse`` instead.
+        A whole-sample comparison has ``n`` and the in-sample ``rsquared`` and ``rmse``, on the rows
+        that every method has.
         """
         values, names = self._scores
         return cast(Scores, self._problem.labels.label_scores(values.copy(), names, self._names))

@@ -87,7 +87,7 @@ class ComponentResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByR
 
         Parameters
         ----------
-        data : DataFrame, Series, Dataset or DataArray
+        data : DataFrame, Series, Dataset, DataArray, array or dict
             The new rows, with the regressors under the labels that the fit used.
 
         Returns

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 lazy from statsmodels.regression.linear_model import RegressionResults
 
-from ..engine.pairs import load_data
 from ..engine.spec import STATUSES
 from ..estimation import subsets
 from ..estimation.baseline import fit_statsmodels
@@ -79,7 +78,7 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
     @property
     @output(Extent.WINDOW)
     def rsquared(self) -> ByWindow:
-        """R² of the vertical residuals; with no intercept, uncentred. TLS's can be negative."""
+        """R² of the vertical residuals; uncentred if no constant is fitted."""
         return self._label_output("rsquared")
 
     @property
@@ -167,11 +166,12 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         """
         if self._problem.schedule.is_full_sample:
             raise ValueError("A whole-sample fit has no windows to select from.")
-        problem = subsets.select_series(self._problem, target, coords, self._estimates.is_joint)
+        problem = subsets.restrict_to_series(
+            self._problem, target, coords, self._estimates.is_joint
+        )
         sorted_row = lookup.get_sorted_row(problem.schedule, time, group)
-        problem = subsets.select_problem_rows(problem, *problem.schedule.extract_window(sorted_row))
-        data = load_data(problem.data) if problem.is_lazy else problem.data
-        return Fit(self._estimates.replace_problem(replace(problem, data=data)))
+        problem = subsets.restrict_to_rows(problem, *problem.schedule.extract_window(sorted_row))
+        return Fit(self._estimates.replace_problem(replace(problem, data=problem.data.load())))
 
     def select(
         self, target: LabelOrList = None, group: LabelOrList = None, **coords: LabelOrList
@@ -204,10 +204,12 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         >>> returns.pcareg.rolling(60).fit(OLS(), industries, "MktRF").select(target="Money")
         <Fit OLS() of 'Money' on 'MktRF', rolling(60)>
         """
-        problem = subsets.select_series(self._problem, target, coords, self._estimates.is_joint)
+        problem = subsets.restrict_to_series(
+            self._problem, target, coords, self._estimates.is_joint
+        )
         if group is not None:
             groups = lookup.get_group_indices(problem.schedule.row_order, group)
-            problem = subsets.select_problem_rows(
+            problem = subsets.restrict_to_rows(
                 problem, *problem.schedule.select_groups(groups, lookup.is_label_list(group))
             )
         return (

@@ -92,7 +92,7 @@ class RowResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByRow]):
 
         Parameters
         ----------
-        data : DataFrame, Series, Dataset or DataArray, optional
+        data : DataFrame, Series, Dataset, DataArray, array or dict, optional
             New rows to apply a whole-sample fit to.
         lag : int, optional
             The age of the coefficients, in distinct times of the row's group. By default 1, or 0

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ..engine.outputs import INFINITE_CAUSES
-from ..engine.pairs import is_paired
 from ..engine.spec import STATUSES, WEAK, BoolArray, FloatArray
 from ..estimation import intervals
 from ..estimation.baseline import Baseline
+from ..estimation.compared_methods import ComparedMethod
 from ..estimation.components import build_component_index
-from ..estimation.contenders import Contender
 from ..estimation.estimates import Estimates
-from ..estimation.executors import GroupLayout
+from ..estimation.executors import GroupOrder
 from ..estimation.prediction import prepend_intercept
 from ..estimation.problem import Problem
 from ..validation import format_labels
@@ -77,7 +76,7 @@ def describe_problem(
         rows += (
             f", group {format_labels(groups)}" if len(groups) == 1 else f", {len(groups):,} groups"
         )
-    if is_paired(problem.data):
+    if problem.labels.is_paired:
         return f"of {y if len(series) == 1 else f'{len(series):,} pairs'}, {rows}"
     return f"of {x}, {rows}" if problem.labels.target_name is None else f"of {y} on {x}, {rows}"
 
@@ -91,9 +90,9 @@ def _compute_latest(estimates: Estimates, name: str) -> FloatArray:
 
 
 def _take_latest(
-    layout: GroupLayout, rows: None, statuses: FloatArray, values: FloatArray
+    group_order: GroupOrder, rows: None, statuses: FloatArray, values: FloatArray
 ) -> FloatArray:
-    order, offsets = layout.window_order, layout.window_offsets
+    order, offsets = group_order.window_order, group_order.window_offsets
     if not len(order):
         return np.full((*values.shape[:-1], len(offsets) - 1), np.nan)
     positions = np.where(
@@ -202,7 +201,7 @@ def _tabulate_inference(estimates: Estimates) -> pd.DataFrame:
 
 
 def summarise_comparison(
-    methods: Mapping[str, Contender],
+    methods: Mapping[str, ComparedMethod],
     terms: pd.Index,
     scores: FloatArray,
     score_names: Sequence[str],
@@ -215,9 +214,8 @@ def summarise_comparison(
         zip(score_names, scores.reshape(len(scores), len(names), series_count), strict=True)
     )
     table = pd.DataFrame({name: _compute_median(values) for name, values in by_name.items()}, names)
-    conclusions = []
+    table["n"], conclusions = table["n"].map("{:,.0f}".format), []
     if not is_full_sample:
-        table["n"] = table["n"].map("{:,.0f}".format)
         is_significant, gains = by_name["dm_pvalue"] < SIGNIFICANCE_LEVEL, by_name["r2_vs_ols"]
         better, worse = is_significant & (gains > 0), is_significant & (gains < 0)
         if series_count > 1:
@@ -238,14 +236,14 @@ def summarise_comparison(
     return Summary.from_parts(parts)
 
 
-def _compute_latest_params(method: Contender) -> FloatArray:
+def _compute_latest_params(method: ComparedMethod) -> FloatArray:
     params = prepend_intercept(
         _compute_latest(method.estimates, "params"), len(method.estimates.problem.regressors)
     )
     return _compute_median(method.align_terms(params))
 
 
-def _describe_method(method: Contender) -> str:
+def _describe_method(method: ComparedMethod) -> str:
     estimates = method.estimates
     subject = f" {describe_problem(estimates.problem)}" if method.has_own_problem else ""
     return f"{estimates.estimator!r}{subject}, {_describe_statuses(estimates)}"
@@ -273,10 +271,10 @@ def _describe_scores(
     if len(is_scored) > 1:
         lines = [f"better, worse: how many of {is_scored.sum():,} series differ from OLS ({test})."]
     else:
-        winners, losers = (
+        better_names, worse_names = (
             ", ".join(map(str, names[flags[:, 0]])) or "none" for flags in (better, worse)
         )
-        lines = [f"Predicts better than OLS: {winners}. Worse: {losers}. ({test})"]
+        lines = [f"Predicts better than OLS: {better_names}. Worse: {worse_names}. ({test})"]
     scope = " in {:,} series" if len(is_scored) > 1 else ""
     remarks = {
         "beats OLS but not the window's mean{}.": (scores["r2_vs_ols"] > 0)

@@ -28,12 +28,12 @@ def build_product_index(indexes: Sequence[pd.Index]) -> pd.Index:
             np.arange(sizes[i]).repeat(math.prod(sizes[i + 1 :])), math.prod(sizes[:i])
         )
         if isinstance(index, pd.MultiIndex):
-            levels += index.levels
+            levels.extend(index.levels)
             codes += [level_codes[positions] for level_codes in index.codes]
         else:
             levels.append(index)
             codes.append(positions)
-        names += index.names
+        names.extend(index.names)
     return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)  # type: ignore[arg-type]
 
 
@@ -57,7 +57,7 @@ def build_window_keys(schedule: Schedule, reserved: Collection[Hashable]) -> pd.
     time_column: dict[Hashable, pd.Index] = {}
     if not schedule.is_full_sample:
         times = schedule.window_times
-        labels = (row_order.index[rows] if times is None else times.index).to_flat_index()
+        labels = (row_order.index[rows] if times is None else times.labels).to_flat_index()
         default_name = "index" if times is None else "time"
         time_column[
             _find_unused_name(

@@ -1,8 +1,7 @@
-"""Decide which labels are times, and parse them with pandas' parsers."""
+"""Parse labels as times, and rank how surely labels that nobody declared are times."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator
-from typing import Literal
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
@@ -10,17 +9,30 @@ import xarray as xr
 from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
-from ..validation import format_labels
 from .times import CONVERSION_ADVICE, TIME_INDEXES, Ticks, Times, parse_integer_dates
 
 MINIMUM_EPOCH = 10**8
+MISSING_TICK = np.iinfo(np.int64).min
 
 _UTC_OFFSET = r"(?<=\d)\s*(?:Z|[+-]\d\d:?\d\d)$"
 _NUMERIC_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d{4}|\d\d)(?!\d)")
+# Spreadsheets and SAS write these. pandas guesses no format for them, and reads Jan-05 as a day.
+_NAMED_MONTH_FORMATS = frozendict(
+    {r"\d\d?-\D{3}-\d\d": "%d-%b-%y", r"\d\d\D{3}\d{4}": "%d%b%Y", r"\D{3}-\d\d": "%b-%y"}
+)
 
 
 class NotTimesError(ValueError):
     """The labels are not times."""
+
+
+class Evidence(IntEnum):
+    """Why labels could be times. A greater member beats a lesser one."""
+
+    NONE = 0
+    RANGE = 1  # years or Unix epochs, whose values an identifier could have too
+    SPELLING = 2  # text, or integers that spell YYYYMMDD or YYYYMM
+    TYPE = 3
 
 
 def read_times(labels: pd.Index, location: str) -> Times:
@@ -47,12 +59,15 @@ def _parse_distinct_labels(labels: pd.Index, location: str) -> Times:
     if kind in ("string", "empty"):
         return _parse_iso_text(labels.astype(str), location)
     if kind in ("date", "datetime", "datetime64"):
-        if not any(getattr(time, "tzinfo", None) for time in labels):
+        has_zone = [getattr(time, "tzinfo", None) is not None for time in labels]
+        if not any(has_zone):
             return Times(pd.to_datetime(labels))
-        local_clock = pd.DatetimeIndex([time.replace(tzinfo=None) for time in labels])
-        return Times(pd.to_datetime(labels, utc=True), local_clock)
+        local = [pd.Timestamp(time).tz_localize(None) for time in labels]
+        return _combine_clocks(labels, pd.DatetimeIndex(local, name=labels.name), all(has_zone))
     if kind in ("period", "timedelta", "integer", "floating"):
         return read_times(pd.Index(list(labels), name=labels.name), location)
+    if hasattr(labels[0], "calendar"):
+        return Times(xr.CFTimeIndex(labels, name=labels.name))
     raise NotTimesError(
         f"{location} holds values that are not times, such as {labels[0]!r}. Name the time column "
         f"with on=, or convert them with {CONVERSION_ADVICE}."
@@ -60,11 +75,12 @@ def _parse_distinct_labels(labels: pd.Index, location: str) -> Times:
 
 
 def _parse_iso_text(text: pd.Index, location: str) -> Times:
-    without_offset = text.where(
-        ~text.str.contains(":"), text.str.replace(_UTC_OFFSET, "", regex=True)
-    )
-    if (months := _parse_month_text(text)) is not None:
-        return Times(months)
+    if (numbers := _convert_digits(text)) is not None:
+        times = read_times(numbers, location)
+        if times.index is not numbers or text.str.strip().str.len().max() < 6:
+            return times
+    has_time = text.str.contains(":")
+    without_offset = text.where(~has_time, text.str.replace(_UTC_OFFSET, "", regex=True))
     local_clock = pd.to_datetime(without_offset, format="ISO8601", errors="coerce")
     if local_clock.hasnans:
         raise NotTimesError(
@@ -72,121 +88,119 @@ def _parse_iso_text(text: pd.Index, location: str) -> Times:
             f"{text[local_clock.isna()][0]!r}. If these are not dates, name the time column with "
             f"on=. If they are, convert them with {CONVERSION_ADVICE}."
         )
-    if without_offset.equals(text):
+    has_offset = without_offset != text
+    return _combine_clocks(text, local_clock, bool(len(text) and has_offset.all()))
+
+
+def _combine_clocks(labels: pd.Index, local_clock: pd.DatetimeIndex, all_have_zones: bool) -> Times:
+    """A label with no zone has no UTC time, so a mixture is read on the local clock alone."""
+    if not all_have_zones:
         return Times(local_clock)
-    return Times(pd.to_datetime(text, format="ISO8601", utc=True), local_clock)
+    return Times(pd.to_datetime(labels, format="ISO8601", utc=True), local_clock)
 
 
-def _parse_month_text(text: pd.Index) -> pd.Index | None:
-    """Read YYYYMM, which ISO 8601 lacks."""
-    if len(text) and len(text[0].strip()) == 6 and text.str.strip().str.isdecimal().all():
-        return parse_integer_dates(text.astype(np.int64))
+def _convert_digits(text: pd.Index) -> pd.Index | None:
+    """Return text as integers, if all of it is a few digits."""
+    is_number = len(text) and text[0].strip().isdecimal()
+    if is_number and text.str.fullmatch(r"\s*[0-9]{1,18}\s*").all():
+        return text.str.strip().astype(np.int64)
     return None
 
 
-def _classify_labels(labels: pd.Index, windowed: bool) -> Literal["time", "date", "epoch"] | None:
-    """Return whether labels that nobody declared are times, integer dates or Unix epochs."""
+def find_evidence(labels: pd.Index) -> Evidence:
+    """Rank an index or one of its levels. Years count only if it has a name."""
     if isinstance(labels, pd.CategoricalIndex):
-        labels = pd.Index(labels.dropna().unique().to_numpy())
-    if labels.dtype.kind not in "iuf":
-        is_time = isinstance(labels, (*TIME_INDEXES, xr.CFTimeIndex))
-        return "time" if is_time or next(infer_timestamps(labels), None) is not None else None
-    if isinstance(labels, pd.RangeIndex) or not len(labels := labels.dropna()):
-        return None
-    if parse_integer_dates(labels) is not None:
-        return "date"
-    return (
-        "epoch"
-        if windowed and labels[0] >= MINIMUM_EPOCH and labels.min() >= MINIMUM_EPOCH
-        else None
-    )
+        labels = pd.Index(labels.dropna().unique().to_numpy(), name=labels.name)
+    if isinstance(labels, (*TIME_INDEXES, xr.CFTimeIndex)):
+        return Evidence.TYPE
+    if isinstance(labels, pd.RangeIndex) and labels.name is None:
+        return Evidence.NONE
+    evidence, _ = parse_dates(labels)
+    is_unnamed_years = evidence is Evidence.RANGE and labels.name is None and labels.max() < 2200
+    return Evidence.NONE if is_unnamed_years else evidence
 
 
-def find_index_times(index: pd.Index, keys: Collection[Hashable], windowed: bool) -> Times | None:
-    """Return the times in an index or in one of its levels. `keys` name the group keys."""
-    if isinstance(index, TIME_INDEXES):
-        return read_times(index, "The index")
-    if isinstance(index, pd.MultiIndex):
-        if (level := _find_time_level(index, keys, windowed)) is None:
-            return None
-        labels, location = index.get_level_values(level), f"The level {index.names[level]!r}"
-    else:
-        labels, location = index, "The index"
-        if index.name in keys or (
-            index.dtype.kind in "iuf" and not _classify_labels(index, windowed)
-        ):
-            return None
-    try:
-        times = read_times(labels, location)
-    except NotTimesError:
-        if windowed:
-            raise
-        return None  # a whole sample may be labelled by anything
-    is_number = times.index.dtype.kind in "iuf"
-    return None if is_number and not _classify_labels(times.index, windowed) else times
+def parse_dates(labels: pd.Index) -> tuple[Evidence, list[Ticks]]:
+    """Return the evidence that labels are dates, and their ticks under each candidate parse.
 
-
-def _find_time_level(
-    index: pd.MultiIndex, keys: Collection[Hashable], windowed: bool
-) -> int | None:
-    levels = (
-        index.remove_unused_levels().levels
-        if any(level.dtype.kind in "iuf" for level in index.levels)
-        else index.levels
-    )
-    kinds = [
-        _classify_labels(
-            pd.Index(level.to_numpy()) if isinstance(level, pd.RangeIndex) else level, windowed
-        )
-        for level in levels
-    ]
-    for kind in "time", "date", "epoch":
-        found = [i for i, level_kind in enumerate(kinds) if level_kind == kind]
-        if len(found) > 1 or kind != "time":
-            found = [i for i in found if index.names[i] not in keys]
-        if len(found) > 1 and windowed:
-            names = format_labels(index.names[i] for i in found)
-            raise ValueError(
-                f"The index has several levels of times: {names}. Choose one with on=."
-            )
-        if found:
-            return found[0] if len(found) == 1 else None
-    return None
-
-
-def infer_timestamps(labels: pd.Index | pd.Series) -> Iterator[Ticks]:
-    """Yield the ticks of each reading of `labels` as dates: two if day and month are ambiguous.
-
-    A label that a reading cannot parse gets the minimum tick.
+    Text has several parses if its day and month, or its century, are ambiguous. A label that is
+    missing, or that a parse cannot read, gets MISSING_TICK.
     """
-    if labels.dtype.kind in "bcm" or not len(labels):
-        return
+    if labels.dtype.kind in "bcm" or not len(present := labels.dropna()):
+        return Evidence.NONE, []
     if labels.dtype.kind in "iuf":
-        if (dates := parse_integer_dates(labels)) is not None:
-            yield Times(dates).ticks
-        return
-    first = labels.array[int(np.argmax(np.asarray(labels.notna())))]
-    if isinstance(first, str):
-        formats = _guess_formats(first.strip())
+        return _parse_numbers(labels, present)
+    first = present[0]
+    is_typed = infer_dtype([first]) in ("date", "datetime", "period") or hasattr(first, "calendar")
+    formats = _guess_formats(first.strip()) if isinstance(first, str) else []
+    if not is_typed and not formats:
+        return Evidence.NONE, []
+    codes, unique = pd.factorize(labels)
+    distinct = pd.Index(unique if unique.dtype.kind == "M" else unique.to_numpy())
+    if not is_typed:
+        parses = _parse_text(distinct.astype(str).str.strip(), formats)
     else:
-        formats = [None] if infer_dtype([first]) in ("date", "datetime", "period") else []
-    if formats:
-        codes, unique = pd.factorize(labels, use_na_sentinel=False)
+        try:
+            parses = [read_times(distinct, "").ticks]
+        except NotTimesError:
+            parses = []
+    evidence = (Evidence.TYPE if is_typed else Evidence.SPELLING) if parses else Evidence.NONE
+    return evidence, [np.append(ticks, MISSING_TICK)[codes] for ticks in parses]
+
+
+def _parse_numbers(labels: pd.Index, present: pd.Index) -> tuple[Evidence, list[Ticks]]:
+    if (dates := parse_integer_dates(labels)) is not None:
+        return Evidence.RANGE if present[0] < 2200 else Evidence.SPELLING, [Times(dates).ticks]
+    if present[0] >= MINIMUM_EPOCH and present.min() >= MINIMUM_EPOCH:
+        return Evidence.RANGE, [labels.to_numpy(na_value=MISSING_TICK)]
+    return Evidence.NONE, []
+
+
+def _parse_text(text: pd.Index, formats: list[str]) -> list[Ticks]:
+    """Return each parse of distinct labels that reads most of them as dates."""
+    if text[0].isdecimal() and len(text[0]) <= 8:  # identifiers too, unless all of them are dates
+        dates = None if (numbers := _convert_digits(text)) is None else parse_integer_dates(numbers)
+        return [] if dates is None else [Times(dates).ticks]
+    text, parses = _remove_period_ends(text), list[pd.DatetimeIndex]()
     for date_format in formats:
-        if not isinstance(dates := unique, pd.PeriodIndex):
-            dates = pd.to_datetime(unique.to_numpy(), format=date_format, errors="coerce", utc=True)
-        if not dates.isna().all():
-            yield Times(dates).ticks[codes]
+        # Parsing each label separately is slow, so it is the last resort.
+        if date_format != "mixed" or all(parse.hasnans for parse in parses):
+            parse = _parse_with_format(text, date_format)
+            parses += [parse] if 2 * parse.isna().sum() < len(text) else []
+    if not re.search(r"\d{4}", text[0]):  # a two-digit year in the future may be in the past
+        today, century = pd.Timestamp.now("UTC"), pd.DateOffset(years=100)
+        parses += [p.where(~(p > today), p - century) for p in parses if (p > today).any()]
+    return [Times(parse).ticks for parse in parses]
 
 
-def _guess_formats(text: str) -> list[str | None]:
-    """pandas warns when a value contradicts ``dayfirst``, so it gets one that suits both."""
-    if re.fullmatch(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])", text):
-        return ["%Y%m"]
-    if not (match := _NUMERIC_DATE.match(text)):
-        return [found] if (found := guess_datetime_format(text)) else []
-    neutral = f"01{match[1]}02{match[1]}2003{text[match.end() :]}"
-    guesses = filter(
-        None, (guess_datetime_format(neutral, dayfirst=flag) for flag in (False, True))
-    )
-    return [guess.replace("%Y", "%y") if len(match[2]) == 2 else guess for guess in guesses]
+def _remove_period_ends(text: pd.Index) -> pd.Index:
+    """pandas writes a week as 2000-01-03/2000-01-09."""
+    return text.str.replace(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", regex=True)
+
+
+def _parse_with_format(text: pd.Index, date_format: str) -> pd.DatetimeIndex:
+    dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
+    return dates.where((dates.year >= 1600) & (dates.year < 2200))
+
+
+def _guess_formats(text: str) -> list[str]:
+    """Return the formats to try for a column that starts with `text`, or none if it is no date."""
+    if text.isdecimal() and len(text) < 6:  # an identifier, such as the ticker "7201"
+        return []
+    if sum(map(str.isdecimal, text)) < 2 or re.match(r"\d\d?:", text):  # a name, or a time of day
+        return []
+    if match := _NUMERIC_DATE.match(text):
+        # pandas warns when a value contradicts `dayfirst`, so it gets one that suits both orders.
+        neutral = f"01{match[1]}02{match[1]}2003{text[match.end() :]}"
+        guesses = [guess_datetime_format(neutral, dayfirst=flag) for flag in (False, True)]
+        year = "%y" if len(match[2]) == 2 else "%Y"
+        return [guess.replace("%Y", year) for guess in guesses if guess] or ["mixed"]
+    for pattern, date_format in _NAMED_MONTH_FORMATS.items():
+        if re.fullmatch(pattern, text):
+            return [date_format]
+    if text.isdecimal() and len(text) <= 8:
+        return ["ISO8601"]
+    first = _remove_period_ends(pd.Index([text]))
+    if _parse_with_format(first, "mixed").hasnans:
+        return []
+    return [*filter(None, [guess_datetime_format(first[0])]), "mixed"]

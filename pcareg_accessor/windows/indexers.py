@@ -1,6 +1,7 @@
 """The window types. Each is one class, which parses its argument and computes its row bounds."""
 
 import datetime as dt
+import functools
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ type Duration = str | dt.timedelta | np.timedelta64
 DEFAULT_MIN_PERIODS = 20
 SINGLE_MONTH_MIN_PERIODS = 15  # every trading month has this many days
 
+_MAXIMUM_CACHED_ROWS = 1 << 14
 _REFERENCE = pd.Timestamp("2000-01-31")
 
 _INDEXER_CLASSES: list[type[WindowIndexer]] = []
@@ -28,14 +30,14 @@ _INDEXER_CLASSES: list[type[WindowIndexer]] = []
 
 @dataclass(frozen=True, kw_only=True)
 class WindowIndexer(ABC):
-    """A subclass registers itself, and ``rolling`` offers its argument to the newest one first."""
+    """A subclass registers itself. ``rolling`` uses the oldest class that parses its argument."""
 
     closed: Closed = "right"
 
     is_bounded: ClassVar[bool] = True  # whether windows leave old rows behind
 
     def __init_subclass__(cls) -> None:
-        _INDEXER_CLASSES.insert(0, cls)
+        _INDEXER_CLASSES.append(cls)
 
     @classmethod
     def parse_argument(cls, window: object, closed: Closed) -> Self | None:
@@ -44,7 +46,11 @@ class WindowIndexer(ABC):
 
     @abstractmethod
     def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
-        """Return the start and end of each sorted row's window. Neither may decrease."""
+        """Return the start and end of each sorted row's window. The end may not decrease."""
+
+    def widen(self) -> WindowIndexer:
+        """Return an indexer whose start at any row is not after this one's at any later row."""
+        return self
 
     def get_default_min_periods(self, parameter_count: int) -> int:
         return max(DEFAULT_MIN_PERIODS, 2 * parameter_count)
@@ -85,46 +91,51 @@ class ExpandingIndexer(WindowIndexer):
 
 
 @dataclass(frozen=True)
-class DurationIndexer(WindowIndexer):
-    duration: pd.Timedelta
-
-    @classmethod
-    def parse_argument(cls, window: object, closed: Closed) -> Self:
-        choices = 'rows (252), a duration ("90D"), periods ("60M") or a pd.DateOffset'
-        return cls(parse_duration("window", window, choices), closed=closed)
-
-    def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
-        times = require_clock_times(row_order.times, "window", self.duration)
-        tick_count, remainder = divmod(self.duration, times.tick_duration)
-        reach = min(int(tick_count) - (not self.includes_left and not remainder), 2**63 - 1)
-        ticks = row_order.sort(times.ticks)
-        lower_bounds = np.maximum(ticks, reach - 2**63) - reach  # saturates instead of overflowing
-        return _find_first_rows(row_order, ticks, lower_bounds), self._get_time_ends(row_order)
-
-
-@dataclass(frozen=True)
-class DateOffsetIndexer(WindowIndexer):
-    """The rows in (t - offset, t] on the local clock."""
-
-    offset: pd.DateOffset
+class RowCountIndexer(WindowIndexer):
+    length: int
 
     @classmethod
     def parse_argument(cls, window: object, closed: Closed) -> Self | None:
-        if type(window) is not pd.DateOffset:
-            return None
-        if not all(name.endswith("s") for name in window.kwds) or _REFERENCE - window >= _REFERENCE:
-            raise ValueError(
-                f"window must be a positive span such as pd.DateOffset(years=1), not {window!r}."
-            )
-        return cls(window, closed=closed)
+        return (
+            cls(check_integer("window", window, 1), closed=closed) if is_integer(window) else None
+        )
+
+    @property
+    def capacity(self) -> int:
+        return self.length - 1 + self.includes_left + self.includes_right
 
     def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
-        codes, local = _factorize_local_times(row_order, _REFERENCE - (_REFERENCE - self.offset))
-        lower_bounds = Times((local - self.offset).as_unit(local.unit)).ticks + (
-            not self.includes_left
-        )
-        start = _find_first_rows(row_order, Times(local).ticks[codes], lower_bounds[codes])
-        return start, self._get_time_ends(row_order)
+        row_count, capacity = len(row_order), min(self.capacity, len(row_order))
+        if row_order.groups is None:
+            is_small = row_count <= _MAXIMUM_CACHED_ROWS
+            compute = _compute_cached_bounds if is_small else _compute_count_bounds
+            return compute(row_count, capacity, self.includes_right)
+        end = self._get_row_ends(row_order)
+        start = end - capacity
+        return np.maximum(start, row_order.group_starts, out=start), end
+
+    def get_default_min_periods(self, parameter_count: int) -> int:
+        return self.capacity
+
+    def check_min_periods(self, min_periods: int) -> None:
+        if min_periods > max(self.length, self.capacity):
+            raise ValueError(
+                f"min_periods={min_periods} is more than the {self.capacity} rows that the window "
+                "holds. Lower it, or lengthen the window."
+            )
+
+
+def _compute_count_bounds(
+    row_count: int, capacity: int, includes_right: bool
+) -> tuple[IndexArray, IndexArray]:
+    """The start and the end are views of one array, which matters for a long series."""
+    rows = np.arange(-capacity, row_count + 1, dtype=np.int32)[includes_right:]
+    rows[: max(capacity - includes_right, 0)] = 0
+    rows.flags.writeable = False
+    return rows[:row_count], rows[capacity : capacity + row_count]
+
+
+_compute_cached_bounds = functools.lru_cache(16)(_compute_count_bounds)
 
 
 @dataclass(frozen=True)
@@ -169,44 +180,68 @@ class CalendarIndexer(WindowIndexer):
 
 
 @dataclass(frozen=True)
-class RowCountIndexer(WindowIndexer):
-    length: int
+class DateOffsetIndexer(WindowIndexer):
+    """The rows in (t - offset, t] on the local clock."""
+
+    offset: pd.DateOffset
 
     @classmethod
     def parse_argument(cls, window: object, closed: Closed) -> Self | None:
-        return (
-            cls(check_integer("window", window, 1), closed=closed) if is_integer(window) else None
-        )
+        if type(window) is not pd.DateOffset:
+            return None
+        if not all(name.endswith("s") for name in window.kwds) or _REFERENCE - window >= _REFERENCE:
+            raise ValueError(
+                f"window must be a positive span such as pd.DateOffset(years=1), not {window!r}."
+            )
+        return cls(window, closed=closed)
 
-    @property
-    def capacity(self) -> int:
-        return self.length - 1 + self.includes_left + self.includes_right
+    def widen(self) -> WindowIndexer:
+        """A start steps back by less than a day, when several days map to one month end."""
+        arguments = {name: self.offset.n * value for name, value in self.offset.kwds.items()}
+        arguments["days"] = arguments.get("days", 0 if arguments else self.offset.n) + 1
+        return DateOffsetIndexer(pd.DateOffset(**arguments), closed=self.closed)
 
     def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
-        row_count, capacity = len(row_order), min(self.capacity, len(row_order))
-        if row_order.groups is None:  # both are views of one array, which matters for long series
-            rows = np.arange(-capacity, row_count + 1, dtype=np.int32)[self.includes_right :]
-            rows[:capacity] = np.maximum(rows[:capacity], 0)
-            return rows[:row_count], rows[capacity : capacity + row_count]
-        end = self._get_row_ends(row_order)
-        start = end - capacity
-        return np.maximum(start, row_order.group_starts, out=start), end
+        codes, local = _factorize_local_times(row_order, _REFERENCE - (_REFERENCE - self.offset))
+        lower_bounds = Times((local - self.offset).as_unit(local.unit)).ticks + (
+            not self.includes_left
+        )
+        start = _find_first_rows(row_order, Times(local).ticks[codes], lower_bounds[codes])
+        return start, self._get_time_ends(row_order)
 
-    def get_default_min_periods(self, parameter_count: int) -> int:
-        return self.capacity
 
-    def check_min_periods(self, min_periods: int) -> None:
-        if min_periods > max(self.length, self.capacity):
-            raise ValueError(
-                f"min_periods={min_periods} is more than the {self.capacity} rows that the window "
-                "holds. Lower it, or lengthen the window."
-            )
+@dataclass(frozen=True)
+class DurationIndexer(WindowIndexer):
+    duration: pd.Timedelta
+
+    @classmethod
+    def parse_argument(cls, window: object, closed: Closed) -> Self:
+        choices = 'rows (252), a duration ("90D"), periods ("60M") or a pd.DateOffset'
+        return cls(parse_duration("window", window, choices), closed=closed)
+
+    def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
+        times = require_clock_times(row_order.times, "window", self.duration)
+        tick_count, remainder = divmod(self.duration, times.tick_duration)
+        lookback_ticks = min(
+            int(tick_count) - (not self.includes_left and not remainder), 2**63 - 1
+        )
+        ticks = row_order.sort(times.ticks)
+        # The subtraction saturates instead of overflowing.
+        lower_bounds = np.maximum(ticks, lookback_ticks - 2**63) - lookback_ticks
+        return _find_first_rows(row_order, ticks, lower_bounds), self._get_time_ends(row_order)
 
 
 def create_indexer(window: object, closed: Closed) -> WindowIndexer:
     if closed not in ("right", "left", "both", "neither"):
         raise ValueError(f'closed must be "right", "left", "both" or "neither", not {closed!r}.')
-    return next(filter(None, (kind.parse_argument(window, closed) for kind in _INDEXER_CLASSES)))
+    errors = []  # a class that was registered later may accept what a built-in one refuses
+    for kind in _INDEXER_CLASSES:
+        try:
+            if indexer := kind.parse_argument(window, closed):
+                return indexer
+        except (TypeError, ValueError) as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def parse_duration(argument: str, value: object, choices: str) -> pd.Timedelta:

@@ -75,22 +75,35 @@ class RowOrder:
         """Each row's time, or else its own label."""
         return self.index if self.times is None else self.times.index
 
-    @cached_property
-    def time_indices(self) -> IndexArray | None:
-        """Each sorted row's index among the distinct (group, time) pairs, if any pair repeats."""
-        if self.times is None or not len(self):
-            return None
-        ticks = self.sort(self.times.ticks)
-        is_first = np.append(True, ticks[1:] != ticks[:-1])
-        is_first[self.group_offsets[self.group_offsets < len(self)]] = True
-        return None if is_first.all() else np.cumsum(is_first, dtype=np.int32) - np.int32(1)
+    def repeat_rows(self, count: int) -> RowOrder:
+        """Return `count` consecutive rows for each of these, which are not grouped."""
+        times = self.times or Times(pd.RangeIndex(len(self)))
+        local_clock = None if times.local_clock is None else times.local_clock.repeat(count)
+        repeated = Times(times.index.repeat(count), local_clock)
+        index = repeated.index if times.index.equals(self.index) else self.index.repeat(count)
+        order = None
+        if self.order is not None:
+            order = (count * self.order[:, np.newaxis] + np.arange(count, dtype=np.int32)).ravel()
+        return RowOrder(index, repeated, None, order, self.group_offsets * count)
 
     @cached_property
     def time_offsets(self) -> IndexArray:
         """Where each distinct (group, time) pair starts in the sorted rows, and then the end."""
-        if self.time_indices is None:
-            return np.arange(len(self) + 1, dtype=np.int32)
-        return np.flatnonzero(np.diff(self.time_indices, prepend=-1, append=-1)).astype(np.int32)
+        is_first = np.ones(len(self) + 1, bool)
+        if self.times is not None:
+            ticks = self.sort(self.times.ticks)
+            is_first[1:-1] = ticks[1:] != ticks[:-1]
+            is_first[self.group_offsets] = True
+        if is_first.all():
+            return np.arange(len(is_first), dtype=np.int32)
+        return np.flatnonzero(is_first).astype(np.int32)
+
+    @cached_property
+    def time_indices(self) -> IndexArray | None:
+        """Each sorted row's index among the distinct (group, time) pairs, if any pair repeats."""
+        if self.times is None or len(offsets := self.time_offsets) > len(self):
+            return None
+        return np.arange(len(offsets) - 1, dtype=np.int32).repeat(np.diff(offsets))
 
     @property
     def time_starts(self) -> IndexArray:
@@ -124,10 +137,11 @@ class RowOrder:
         """Return each input row's position within its group."""
         return invert_permutation(np.arange(len(self)) - self.group_starts, self.order)
 
-    def find_first_not_ascending(self, ticks: Ticks) -> int | None:
-        """Return the first row whose tick is not greater than the previous one in its group."""
+    def find_first_not_ascending(self, ticks: Ticks, strictly: bool = True) -> int | None:
+        """Return the first row whose tick does not ascend from the previous one in its group."""
         ticks = self.sort(ticks)[: self.group_offsets[-1]]
-        not_ascending = np.append(False, ticks[1:] <= ticks[:-1])
+        compare = np.less_equal if strictly else np.less
+        not_ascending = np.append(False, compare(ticks[1:], ticks[:-1]))
         not_ascending[self.group_offsets[:-1] % len(not_ascending)] = False
         if not not_ascending.any():
             return None

@@ -11,15 +11,11 @@ import pandas as pd
 from ..engine.spec import Bounds, FloatArray, IndexArray, OffsetArray
 from .indexers import ExpandingIndexer, require_clock_times
 from .row_order import Groups, RowOrder
-from .selection import select_calendar, select_rows
+from .selection import select_calendar, select_solved_rows
 from .spec import Window
 from .times import Times, format_time, subtract_ticks
 
 _INTERLEAVED_BLOCKS = 20
-_GROUPBY_ADVICE = (
-    "If these rows are different tickers, call .groupby(ticker) first for a model of each, or pass "
-    "pool=True for one model of all."
-)
 
 
 @dataclass(frozen=True)
@@ -30,6 +26,7 @@ class Schedule(ABC):
     window: Window | None
     bounds: Bounds
     undeclared_times: Times | None = field(default=None, kw_only=True)  # a column of dates
+    time_error: str | None = field(default=None, kw_only=True)  # why that column is ambiguous
 
     is_full_sample: ClassVar[bool] = False
     has_many_rows_per_window: ClassVar[bool] = False  # in-sample results are then by input row
@@ -85,6 +82,8 @@ class Schedule(ABC):
     @cached_property
     def resampling_bounds(self) -> Bounds:
         """The bounds for cutting blocks: in time order, and with the rows of one time together."""
+        if self.time_error is not None:
+            raise ValueError(self.time_error)
         row_order = self.row_order
         if self.undeclared_times is not None:
             row_order = RowOrder.from_labels(
@@ -106,22 +105,27 @@ class Schedule(ABC):
 
     def select_groups(self, groups: list[int], keep_keys: bool) -> tuple[IndexArray, Schedule]:
         """Return the input rows of some groups, and their schedule. One group may lose its key."""
-        row_order, window = self.row_order, self.window
-        assert row_order.groups is not None
-        new_codes = np.full(row_order.group_count + 1, -1)
+        own = self.row_order.groups
+        assert own is not None
+        new_codes = np.full(len(own.keys) + 1, -1)
         new_codes[groups] = range(len(groups))
-        rows = np.flatnonzero(new_codes[row_order.groups.codes] >= 0).astype(np.int32)
-        selected = Groups(new_codes[row_order.groups.codes[rows]], row_order.groups.keys[groups])
-        if window is not None and window.selects_times and row_order.times is not None:
-            window = replace(window, calendar_selection=select_calendar(row_order.times, window))
-        times, undeclared = (
-            each and each.take(rows) for each in (row_order.times, self.undeclared_times)
+        rows = np.flatnonzero(new_codes[own.codes] >= 0).astype(np.int32)
+        schedule = self.take_rows(rows, Groups(new_codes[own.codes[rows]], own.keys[groups]))
+        if keep_keys:
+            return rows, schedule
+        return rows, replace(schedule, row_order=replace(schedule.row_order, groups=None))
+
+    def take_rows(self, rows: IndexArray, groups: Groups | None) -> Schedule:
+        """Return the same windows over some input rows, which belong to `groups`."""
+        window, times, undeclared = self.window, self.row_order.times, self.undeclared_times
+        if window is not None and window.selects_times and times is not None:
+            window = replace(window, calendar_selection=select_calendar(times, window))
+        order = RowOrder.from_labels(self.row_order.index[rows], times and times.take(rows), groups)
+        return replace(
+            create_schedule(order, window),
+            undeclared_times=undeclared and undeclared.take(rows),
+            time_error=self.time_error,
         )
-        schedule = create_schedule(
-            RowOrder.from_labels(row_order.index[rows], times, selected), window
-        )
-        new_order = schedule.row_order if keep_keys else replace(schedule.row_order, groups=None)
-        return rows, replace(schedule, row_order=new_order, undeclared_times=undeclared)
 
     def require_serial_rows(self, name: str) -> None:
         if self.window is not None and self.window.pool:
@@ -154,7 +158,9 @@ class Schedule(ABC):
         """Return a schedule that fits one window, and has no valid labels."""
         window = np.flatnonzero(self.output_indices == output_index)
         start, end = self.bounds.start[window], self.bounds.end[window]
-        bounds = self.bounds._replace(start=start, end=end, output_indices=None, is_short=None)
+        bounds = self.bounds._replace(
+            start=start, end=end, output_indices=None, has_too_few_times=None
+        )
         return replace(self, bounds=bounds)
 
     def extract_window(self, sorted_row: int) -> tuple[IndexArray, Schedule]:
@@ -167,7 +173,9 @@ class Schedule(ABC):
         sample = create_schedule(RowOrder.from_labels(row_order.index[rows], times), None)
         decay_times = None if bounds.decay_times is None else bounds.decay_times[span]
         decayed = sample.bounds._replace(
-            decay_times=decay_times, halflife=bounds.halflife, is_short=bounds.is_short
+            decay_times=decay_times,
+            halflife=bounds.halflife,
+            has_too_few_times=bounds.has_too_few_times,
         )
         return rows, replace(sample, window=self.window, bounds=decayed)
 
@@ -235,7 +243,7 @@ class SelectedRowsSchedule(Schedule):
     @cached_property
     def index(self) -> pd.Index:
         rows, groups = self.row_order.get_input_rows(self.rows), self.row_order.groups
-        labels = self.row_order.index[rows] if self.times is None else self.times.index
+        labels = self.row_order.index[rows] if self.times is None else self.times.labels
         if groups is None:
             return labels
         keys = groups.keys.take(groups.codes[rows])
@@ -247,8 +255,13 @@ class SelectedRowsSchedule(Schedule):
         return np.searchsorted(self.rows, self.row_order.group_offsets)
 
     def map_rows_to_windows(self, lag: int) -> IndexArray:
-        windows = np.searchsorted(self.rows, find_earlier_rows(self.row_order, lag), "right") - 1
-        in_group = np.append(self.rows, -1)[windows] >= self.row_order.group_starts
+        rows = find_earlier_rows(self.row_order, lag)
+        return self._find_windows(rows, self.row_order.group_starts)
+
+    def _find_windows(self, rows: IndexArray, group_starts: IndexArray) -> IndexArray:
+        """Return the last window at or before each sorted row, or -1 if its group has none."""
+        windows = np.searchsorted(self.rows, rows, "right") - 1
+        in_group = np.append(self.rows, -1)[windows] >= group_starts
         return np.where(in_group, windows, -1).astype(np.int32)
 
 
@@ -259,8 +272,12 @@ class PooledSchedule(SelectedRowsSchedule):
     has_many_rows_per_window = True
 
     def map_rows_to_windows(self, lag: int) -> IndexArray:
-        windows = super().map_rows_to_windows(lag)
-        return windows if lag else windows[self.row_order.time_ends - 1]
+        offsets, starts = self.row_order.time_offsets, self.row_order.group_starts
+        earlier_ends = np.maximum(np.arange(1, len(offsets)) - min(lag, len(offsets)), 0)
+        windows = self._find_windows(
+            offsets[earlier_ends] - 1, starts.take(offsets[:-1], mode="clip")
+        )
+        return windows.repeat(np.diff(offsets))
 
 
 def create_pooled_schedule(row_order: RowOrder, window: Window) -> PooledSchedule:
@@ -273,7 +290,7 @@ def create_pooled_schedule(row_order: RowOrder, window: Window) -> PooledSchedul
         row_order = replace(row_order, times=Times(row_order.index))
     distinct = row_order.select_distinct_times()
     if window.selects_times:
-        selected, times = select_rows(distinct, window)
+        selected, times = select_solved_rows(distinct, window)
     else:
         selected = np.arange(distinct.group_offsets[-1], dtype=np.int32)
         times = distinct.times and distinct.times.take(selected)
@@ -285,26 +302,22 @@ def create_pooled_schedule(row_order: RowOrder, window: Window) -> PooledSchedul
 
 def create_pooled_bounds(row_order: RowOrder, window: Window, rows: IndexArray) -> Bounds:
     """Return the windows of some sorted rows, laid out over the distinct times."""
-    by_time, offsets = (
-        compute_window_bounds(row_order.select_distinct_times(), window),
-        row_order.time_offsets,
-    )
+    by_time = compute_window_bounds(row_order.select_distinct_times(), window)
+    offsets = row_order.time_offsets
     times = offsets.searchsorted(rows, "right") - 1
     start, end, decay_times = by_time.start[times], by_time.end[times], by_time.decay_times
-    is_short = (end - start < window.indexer.capacity).astype(np.int32)
+    has_too_few_times = (end - start < window.indexer.capacity).astype(np.int32)
     return Bounds(
         offsets[start],
         offsets[end],
         row_order.order,
         decay_times=None if decay_times is None else decay_times.repeat(np.diff(offsets)),
         halflife=by_time.halflife,
-        is_short=is_short if window.min_periods is None else None,
+        has_too_few_times=has_too_few_times if window.min_periods is None else None,
     )
 
 
-def create_schedule(
-    row_order: RowOrder, window: Window | None, advice: str = _GROUPBY_ADVICE
-) -> Schedule:
+def create_schedule(row_order: RowOrder, window: Window | None, advice: str = "") -> Schedule:
     """`advice` is the remedy for times that repeat in ungrouped rows."""
     if window is None:
         offsets = row_order.group_offsets.astype(np.int32)
@@ -317,8 +330,10 @@ def create_schedule(
         check_unique_times(row_order, advice)
     bounds = compute_window_bounds(row_order, window)
     if not window.selects_times:
-        return EveryRowSchedule(row_order, window, bounds._replace(output_indices=row_order.order))
-    rows, times = select_rows(row_order, window)
+        if row_order.order is not None:
+            bounds = bounds._replace(output_indices=row_order.order)
+        return EveryRowSchedule(row_order, window, bounds)
+    rows, times = select_solved_rows(row_order, window)
     bounds = bounds._replace(start=bounds.start[rows], end=bounds.end[rows])
     return SelectedRowsSchedule(row_order, window, bounds, rows, times)
 
@@ -359,8 +374,9 @@ def compute_window_bounds(row_order: RowOrder, window: Window) -> Bounds:
     if window.horizon:
         earlier, first = find_earlier_rows(row_order, window.horizon), row_order.group_starts
         start, end = (np.where(earlier >= 0, edge[earlier], first) for edge in (start, end))
-    keyed_count = row_order.group_offsets[-1]
-    start[keyed_count:] = end[keyed_count:] = keyed_count
+    if row_order.groups is not None:  # rows that have no key get empty windows
+        keyed_count = row_order.group_offsets[-1]
+        start[keyed_count:] = end[keyed_count:] = keyed_count
     return Bounds(start, end, row_order.order, None, *_compute_decay(row_order, window))
 
 

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..engine.spec import IndexArray, OffsetArray
 from .indexers import require_clock_times
@@ -14,7 +15,7 @@ from .spec import Window
 from .times import Times, build_calendar
 
 
-def select_rows(row_order: RowOrder, window: Window) -> tuple[IndexArray, Times | None]:
+def select_solved_rows(row_order: RowOrder, window: Window) -> tuple[IndexArray, Times | None]:
     """Return the sorted rows to solve, and the times that label them.
 
     Times are selected from the calendar of the whole input, so that groups align.
@@ -70,11 +71,15 @@ def _select_times(calendar: Times, window: Window) -> OffsetArray:
             np.searchsorted(calendar.ticks, calendar.convert_to_ticks(labels, "at")[1], "right") - 1
         )
         return last[last >= 0]
-    require_clock_times(calendar, f"at={at!r}")
     rule = re.sub(r"^(\d*B?[MQY])(-|$)", r"\1E\2", at) if isinstance(at, str) else at
+    if isinstance(calendar.index, xr.CFTimeIndex):
+        periods = xr.DataArray(indices, {"time": calendar.index.to_numpy()}, "time")
+        last_indices = periods.resample(time=getattr(rule, "freqstr", rule)).max()
+        return last_indices.dropna("time").values.astype(np.int64)
+    require_clock_times(calendar, f"at={at!r}")
     if unit := _CALENDAR_UNITS.get(str(rule)):  # a small call would be mostly pandas' resampling
-        periods = calendar.local.to_numpy().astype(unit)
-        return indices[np.append(periods[1:] != periods[:-1], True)]  # type: ignore[no-any-return]
+        starts = calendar.local.to_numpy().astype(unit)
+        return indices[np.append(starts[1:] != starts[:-1], True)]  # type: ignore[no-any-return]
     resampled = pd.Series(indices, calendar.local).resample(cast(str, rule))
     return resampled.max().dropna().to_numpy(np.int64)
 

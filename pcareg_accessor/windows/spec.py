@@ -1,9 +1,10 @@
 """The arguments of ``rolling``, ``expanding`` and ``ewm``, validated when they are given."""
 
+import functools
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import TypedDict, Unpack
 
 import pandas as pd
 
@@ -20,6 +21,8 @@ from .times import TimeLabel, Times
 
 type At = pd.offsets.BaseOffset | TimeLabel | Iterable[TimeLabel]
 type WindowLength = int | Duration | pd.offsets.BaseOffset
+
+_CACHED_TYPES = frozenset({int, bool, str, type(None)})
 
 
 class TimeOptions(TypedDict, total=False):
@@ -54,6 +57,8 @@ class Window:
     calendar_selection: Times | None = None  # what `step` or `at` selects, for a partition
 
     def __post_init__(self) -> None:
+        if self.at is not None and pd.api.types.is_list_like(self.at):
+            object.__setattr__(self, "at", tuple(self.at))  # the caller may change a list later
         if self.min_periods is not None:
             check_integer("min_periods", self.min_periods, 0)
             if not self.pool:
@@ -77,11 +82,28 @@ def create_rolling_window(
     halflife: float | Duration | None,
     options: WindowOptions,
 ) -> Window:
+    arguments = length, min_periods, closed, halflife
+    is_cached = _CACHED_TYPES.issuperset(map(type, (*arguments, *options.values())))
+    return (_build_cached_window if is_cached else _build_rolling_window)(*arguments, **options)
+
+
+def _build_rolling_window(
+    length: WindowLength,
+    min_periods: int | None,
+    closed: Closed | None,
+    halflife: float | Duration | None,
+    /,
+    **options: Unpack[WindowOptions],
+) -> Window:
     indexer = create_indexer(length, closed or "right")
     arguments = {"min_periods": min_periods, "closed": closed, "halflife": halflife}
     description = _describe_window("rolling", arguments, options, repr(length))
     decay = None if halflife is None else _parse_halflife(halflife)
     return Window(description, indexer, min_periods, decay, **options)
+
+
+# Validating a window would take a tenth of a small call.
+_build_cached_window = functools.lru_cache(32, typed=True)(_build_rolling_window)
 
 
 def create_expanding_window(min_periods: int | None, options: WindowOptions) -> Window:
@@ -124,7 +146,8 @@ def _parse_halflife(value: object) -> float | pd.Timedelta:
 def _describe_window(
     method: str, arguments: Mapping[str, object], options: WindowOptions, *positional: str
 ) -> str:
-    for name in options.keys() - WindowOptions.__optional_keys__:
+    if unknown := options.keys() - WindowOptions.__optional_keys__:
+        name = min(unknown)
         reason = " No result may depend on a later row." if name == "center" else ""
         raise TypeError(f"{method}() takes no argument {name!r}.{reason}")
     shown = [

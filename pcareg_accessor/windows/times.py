@@ -7,6 +7,7 @@ from typing import Self, cast
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
 type Ticks = NDArray[np.int64]  # floats, if the times are plain floats
@@ -15,7 +16,7 @@ type TimeLabel = str | float | dt.date | dt.timedelta | np.datetime64 | pd.Perio
 TIME_INDEXES = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
 CONVERSION_ADVICE = (
     'pd.to_datetime and an explicit format=, such as format="%d/%m/%Y" (integers need .astype(str) '
-    'first), or for Unix epochs an explicit unit=, such as unit="s"'
+    'first) or format="mixed" for 2000Q1, or for Unix epochs an explicit unit=, such as unit="s"'
 )
 _NANOSECOND = pd.Timedelta(1, "ns")
 
@@ -47,6 +48,23 @@ class Times:
             return index.tz_localize(None)
         return cast(pd.DatetimeIndex, index)
 
+    @property
+    def labels(self) -> pd.Index:
+        """The times for a result. Those that had UTC offsets keep them, and so their dates."""
+        if self.local_clock is None:
+            return self.index
+        instants = cast(pd.DatetimeIndex, self.index)
+        offsets, labels = (
+            self.local_clock - instants.tz_localize(None),
+            np.empty(len(instants), object),
+        )
+        for offset in (distinct := offsets.unique()):
+            zoned = instants[offsets == offset].tz_convert(dt.timezone(offset))
+            if len(distinct) == 1:
+                return zoned
+            labels[offsets == offset] = zoned.astype(object)
+        return pd.Index(labels, object, name=instants.name)
+
     def take(self, rows: NDArray[np.integer] | slice) -> Self:
         return type(self)(
             self.index[rows], None if self.local_clock is None else self.local_clock[rows]
@@ -60,6 +78,8 @@ class Times:
         given, index = pd.Index(list(labels), tupleize_cols=False), self.index
         if given.hasnans:
             raise ValueError(f"{argument} has a missing time. Drop it.")
+        if isinstance(index, xr.CFTimeIndex):
+            return _locate_cftime_labels(index, given, argument)
         if isinstance(index, pd.TimedeltaIndex):
             ticks = Times(pd.TimedeltaIndex(given).as_unit(index.unit)).ticks
             return ticks, ticks
@@ -128,21 +148,47 @@ class Times:
         return Times(times.tz_localize(index.tz, ambiguous, "shift_forward")).ticks
 
 
-def parse_integer_dates(labels: pd.Index | pd.Series) -> pd.Index | None:
-    """Return days or monthly periods, if all values spell YYYYMMDD or YYYYMM in 1800 to 2199."""
-    if isinstance(labels, pd.RangeIndex) or not len(labels) or pd.isna(first := labels.array[0]):
+def _locate_cftime_labels(
+    index: xr.CFTimeIndex, labels: pd.Index, argument: str
+) -> tuple[Ticks, Ticks]:
+    """Return the ticks of the first row from each label on, and of the last row up to its end."""
+    calendar = xr.CFTimeIndex(np.unique(index))
+    limits = np.iinfo(np.int64)
+    ticks, spans = np.array([limits.min, *calendar.asi8, limits.max]), []
+    for label in labels:
+        key = label.isoformat() if isinstance(label, dt.date) else label
+        try:
+            spans.append(calendar.slice_locs(key, key))
+        except TypeError, ValueError:
+            raise ValueError(
+                f"{argument} has {label!r}, which is not a date of the rows' {index.calendar!r} "
+                'calendar. Pass a cftime date of that calendar, or text such as "2020-01-30".'
+            ) from None
+    starts, stops = np.array(spans, np.intp).reshape(-1, 2).T
+    return ticks[starts + 1], ticks[stops]
+
+
+def parse_integer_dates(labels: pd.Index) -> pd.Index | None:
+    """Return days or periods, if all values spell YYYYMMDD, YYYYMM or YYYY in 1800 to 2199."""
+    if not len(labels) or pd.isna(first := labels[0]):
         return None
-    is_month = 1800_01 <= first <= 2199_12
-    if not (is_month or 1800_01_01 <= first <= 2199_12_31):
+    # A factor and a suffix extend the number to YYYYMMDD.
+    forms = (1, 0, None), (100, 1, "M"), (10_000, 101, "Y")
+    matches = [
+        form for form in forms if 1800_01_01 <= float(first) * form[0] + form[1] < 2200_00_00
+    ]
+    if not matches:
         return None
+    factor, suffix, frequency = matches[0]
     codes, unique = pd.factorize(labels.array)
-    days = np.asarray(unique, float) * (100 if is_month else 1) + is_month
-    if not ((days >= 1800_01_01) & (days <= 2199_12_31) & (days % 1 == 0)).all():
+    numbers = np.asarray(unique, float)
+    days = numbers * factor + suffix
+    if not ((days >= 1800_01_01) & (days <= 2199_12_31) & (numbers % 1 == 0)).all():
         return None
     dates = pd.to_datetime(days.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
     if dates.hasnans:
         return None
-    parsed = (dates.to_period("M") if is_month else dates).take(codes, fill_value=pd.NaT)
+    parsed = (dates.to_period(frequency) if frequency else dates).take(codes, fill_value=pd.NaT)
     return cast(pd.Index, parsed.rename(labels.name))
 
 
@@ -168,4 +214,4 @@ def format_time(time: object) -> str:
     """Return a time as text, without a time of day if that is midnight."""
     if isinstance(time, pd.Timestamp) and time == time.normalize():
         return str(time.date())
-    return str(time)
+    return str(time).removesuffix(" 00:00:00")

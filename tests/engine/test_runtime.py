@@ -44,7 +44,7 @@ SLOPE = LINE + 'print(round(frame.pcareg.ols("y")["x"], 9))\n'
 FIND_RUNS = """
 import numpy as np
 from pcareg_accessor.engine.scans import find_runs
-print(find_runs(*np.zeros((2, 1), np.int32), 1, 1, 1, np.empty(2, np.int32)))
+print(find_runs(*np.zeros((2, 1), np.int32), 1, 1, 1, np.empty((1, 4), np.int32)))
 """
 
 

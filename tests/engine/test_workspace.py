@@ -71,6 +71,7 @@ def test_kernels_stay_in_workspace_and_read_only_initialised_memory(
         **window,
     )
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(planner, "build_plan", planner.build_plan.__wrapped__)
         if width is not None:
             patch.setattr(planner, "choose_variant", lambda _: KernelVariant(width))
         expected = compute_outputs(accessor, estimator, y, x)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pcareg_accessor import OLS, PCR, PLSR, TLS, limits, set_options
-from pcareg_accessor.engine import driver
+from pcareg_accessor.engine import driver, planner
 from pcareg_accessor.estimation import executors
 from samples import (
     ATTRIBUTES,
@@ -88,7 +88,7 @@ def test_every_result_is_checked_against_the_memory_limit(monkeypatch):
     own_times = panel.pcareg.groupby("ticker").rolling(10).fit(OLS(), "p", "a")
     monkeypatch.setattr(executors, "BATCH_BYTES", 1 << 16)
     monkeypatch.setattr(limits, "_UNCHECKED_BYTES", 0)
-    monkeypatch.setattr(driver, "check_memory", lambda *_: None)
+    monkeypatch.setattr(planner, "check_memory", lambda *_: None)
     monkeypatch.setattr(limits, "get_memory_limit", lambda: 300_000)
     for name in "x_loadings", "x_scores", "vip", "bse", "to_long", "to_dataset":
         with pytest.raises(limits.TooLargeError, match="would take"):

@@ -1,7 +1,9 @@
 """A stage outside the package, which doubles the standard errors of an earlier stage."""
 
+from pcareg_accessor.engine.program import Stage
 
-def get_workspace_size(workload, plan):
+
+def get_workspace_size(workload, sizes):
     return 0
 
 
@@ -13,3 +15,6 @@ def run_stage(context, workspace):
     for t in range(context.window.q):
         for j in range(context.window.k + 1):
             context.outputs[t, context.window.layout.standard_errors + j] *= 2.0
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -9,18 +9,16 @@ import pytest
 
 import oracles
 import pcareg_accessor.dask  # noqa: F401
+from extensions import diagonal_solver, inflation_stage
 from pcareg_accessor import OLS, PCR, Estimator
 from pcareg_accessor.engine import driver
-from pcareg_accessor.engine.spec import Data, SolverOptions
+from pcareg_accessor.engine.spec import SolverOptions
 from pcareg_accessor.estimation import covariance
-from pcareg_accessor.estimation.problem import Problem
 from pcareg_accessor.frontends.base import EstimatorMethods
-from pcareg_accessor.frontends.pandas.labels import FrameLabels
+from pcareg_accessor.frontends.pandas.source import FrameSource
 from pcareg_accessor.frontends.source import DataSource
-from pcareg_accessor.frontends.variables import resolve_variables
+from pcareg_accessor.frontends.table import Field, Table
 from pcareg_accessor.windows import indexers
-from pcareg_accessor.windows.row_order import RowOrder
-from pcareg_accessor.windows.schedule import create_schedule
 from samples import X, Y, assert_close, convert_to_dataset, make_returns
 
 
@@ -28,9 +26,10 @@ from samples import X, Y, assert_close, convert_to_dataset, make_returns
 class Diagonal(Estimator):
     shrinkage: float = 0.5
 
-    solver = "extensions.diagonal_solver"
+    def get_solver(self):
+        return diagonal_solver.SOLVER
 
-    def build_options(self, regressors):
+    def build_options(self, regressor_count):
         return SolverOptions(np.array([self.shrinkage]), intercept=self.intercept)
 
 
@@ -71,6 +70,13 @@ def test_new_estimator_has_every_feature():
     assert_close(chunked.bse["a"].sel(ticker="p"), errors[:, 1])
 
 
+@pytest.mark.parametrize("row_count", [90, 200_000], ids=["one task", "threads"])
+def test_exception_in_a_solver_propagates(row_count):
+    frame = make_returns().sample(row_count, replace=True, random_state=0, ignore_index=True)
+    with pytest.raises(ValueError, match="shrinkage is negative"):
+        frame.pcareg.rolling(60).fit(Diagonal(-1.0), "p", X)
+
+
 def test_subclass_inherits_outputs():
     class CustomPCR(PCR):
         pass
@@ -83,9 +89,19 @@ def test_subclass_inherits_outputs():
 def test_new_covariance_type(monkeypatch):
     monkeypatch.setattr(covariance, "COVARIANCE_ESTIMATORS", dict(covariance.COVARIANCE_ESTIMATORS))
 
-    class DoubledHC0(covariance.CovarianceEstimator):
+    class DoubledHC0(covariance.HC0):
         name = "doubled"
-        stages = (*covariance.HC0.stages, "extensions.inflation_stage")
+
+        def get_settings(self):
+            settings = super().get_settings()
+            return settings._replace(stages=(*settings.stages, inflation_stage.STAGE))
+
+    class UnnamedHC0(covariance.HC0):
+        get_settings = DoubledHC0.get_settings
+
+    with pytest.raises(ValueError, match="built in"):
+        type("Renamed", (covariance.HC0,), {"name": "HC0"})
+    assert covariance.COVARIANCE_ESTIMATORS["HC0"] is covariance.HC0
 
     rolling = make_returns().pcareg.rolling(30)
     doubled, plain = (rolling.fit(OLS(), Y, X, cov_type=name) for name in ("doubled", "HC0"))
@@ -106,7 +122,12 @@ def test_new_window_type(monkeypatch):
             end = np.arange(1, len(row_order) + 1, dtype=np.int32)
             return (end + row_order.group_starts) // 2, end
 
+    class ShiftedIndexer(indexers.RowCountIndexer):
+        def get_window_bounds(self, row_order):
+            raise AssertionError("a subclass replaced the built-in window")
+
     frame = make_returns()
+    assert frame.pcareg.rolling(30).ols("p", X)[29:].notna().all(axis=None)
     actual = frame[::-1].pcareg.rolling("half").ols("p", X)[::-1]
     expected = [frame[end // 2 : end].pcareg.ols("p", X) for end in range(39, 91)]
     assert_close(actual[38:], expected)
@@ -114,6 +135,22 @@ def test_new_window_type(monkeypatch):
 
 
 def test_new_front_end():
+    class RecordTable(Table):
+        def __init__(self, records):
+            self.records, self.index = records, pd.RangeIndex(len(records))
+
+        def list_columns(self):
+            return list(self.records.dtype.names)
+
+        def read_columns(self, labels, argument):
+            return [Field([label], self.records[label][np.newaxis]) for label in labels]
+
+        def read_labels(self, label, argument, pool_sizes=None):
+            return pd.Index(self.records[label], name=label)
+
+        def iterate_label_columns(self, excluded):
+            return (self.read_labels(c, "on") for c in self.list_columns() if c not in excluded)
+
     class RecordSource(DataSource):
         def __init__(self, records):
             self.records = records
@@ -121,20 +158,18 @@ def test_new_front_end():
         def describe(self):
             return "records"
 
-        def resolve_variables(self, request):
-            return resolve_variables(request, lambda: self.records.dtype.names, ())
+        def open_table(self, options):
+            return RecordTable(self.records)
 
-        def build_problem(self, variables):
-            targets, is_single, regressors = variables[:3]
-            x, y = (np.array([[self.records[n] for n in names]]) for names in (regressors, targets))
-            row_order = RowOrder.from_labels(pd.RangeIndex(len(self.records)), None)
-            schedule = create_schedule(row_order, None)
-            labels = FrameLabels(schedule, targets, is_single, regressors, None)
-            return Problem(Data(x, y, None), regressors, schedule, labels)
+        def create_labels(self, description):
+            return FrameSource(pd.DataFrame()).create_labels(description)
 
-    frame = make_returns()
-    actual = EstimatorMethods(RecordSource(frame.to_records(index=False))).fit(OLS(), Y)
-    assert_close(actual.bse, frame.reset_index(drop=True).pcareg.fit(OLS(), Y).bse)
+    frame = make_returns().sample(frac=1, random_state=0)
+    methods, expected = EstimatorMethods(RecordSource(frame.to_records())), frame.pcareg
+    assert_close(methods.fit(OLS(), Y, X).bse, expected.fit(OLS(), Y, X).bse)
+    assert_close(methods.ols(Y, frame[X].sort_index(), on="time"), expected.ols(Y, X))
+    with pytest.raises(ValueError, match="has no finite value"):
+        methods.ols(Y, frame["a"] * np.nan, on="time")
 
 
 def test_common_attributes_take_two_engine_passes(monkeypatch):

@@ -142,7 +142,7 @@ def test_layout_and_dtype_do_not_recompile():
 
 
 def test_result_does_not_alias_input():
-    frame = make_returns(gaps=0.02)[::-1]
+    frame = make_returns(gaps=0.02)[-2::-1]
     before = frame.copy()
     result = frame.pcareg.ewm(halflife=9).plsr(Y, X, n_components=2, weights="w")
     result.iloc[:] = 0.0

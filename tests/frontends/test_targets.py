@@ -18,7 +18,7 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_coefficients_equal_those_of_a_table(name):
-    frame, options = make_returns(gaps=0.01), CALLS[name]
+    frame, options = make_returns(gaps=0.01)[:-1], CALLS[name]
     expected = getattr(frame.pcareg.rolling(30, 20), name)("p", X, weights="w", **options)
     actual = getattr(pcareg(frame["p"]).rolling(30, 20), name)(
         frame[X][::-1], weights=frame["w"][::-1], **options

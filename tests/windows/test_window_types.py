@@ -57,7 +57,7 @@ def test_calendar_window_length_on_monthly_rows(closed, count):
 @pytest.mark.parametrize("offset", [pd.DateOffset(years=1), pd.DateOffset(months=1)], ids=str)
 def test_date_offset_windows(offset):
     frame = make_returns(900).set_axis(pd.date_range("2019-12-01", periods=900, freq="13h"))
-    starts = np.maximum.accumulate([(frame.index <= time - offset).sum() for time in frame.index])
+    starts = np.array([(frame.index <= time - offset).sum() for time in frame.index])
     expected = np.arange(1, 901) - starts
     assert count_rows(frame[::-1], offset)[::-1].tolist() == expected.tolist()
     lazy = dd.from_pandas(frame, npartitions=7).pcareg.rolling(offset).fit(OLS(), "p", "a").nobs

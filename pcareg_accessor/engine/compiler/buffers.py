@@ -157,8 +157,7 @@ def gather(typing_context: Context, array: types.Array, index: types.BaseTuple) 
     ) -> ir.Value:
         model = context.data_model_manager[array]
         data, strides = (model.get(builder, values[0], name) for name in ("data", "strides"))
-        bias = builder.bitcast(DOUBLE(_INTEGER_BIAS), INT64)
-        base = builder.sub(builder.ptrtoint(data, INT64), bias)
+        base = builder.ptrtoint(data, INT64)
         offsets = broadcast_scalar(builder, DOUBLE(_INTEGER_BIAS), width)
         entries = cgutils.unpack_tuple(builder, values[1]), cgutils.unpack_tuple(builder, strides)
         for entry_type, entry, stride in reversed([*zip(index, *entries, strict=True)]):
@@ -168,15 +167,32 @@ def gather(typing_context: Context, array: types.Array, index: types.BaseTuple) 
             else:
                 integer = context.cast(builder, entry, entry_type, types.int64)
                 base = builder.add(base, builder.mul(integer, stride))
-        bits = builder.bitcast(offsets, get_vector_type(INT64, width))
-        result = ir.Constant(get_vector_type(element, width), ir.Undefined)
-        for lane in range(width):
-            offset = bits if width == 1 else builder.extract_element(bits, INT32(lane))
-            address = builder.inttoptr(builder.add(base, offset), element.as_pointer())
-            scalar = builder.load(address, align=1)
-            result = scalar if width == 1 else builder.insert_element(result, scalar, INT32(lane))
-        if element == DOUBLE:
-            return result
-        return builder.sitofp(result, get_vector_type(DOUBLE, width))
+        return _load_lanes(builder, base, offsets, element, width)
 
     return FloatVectorType(width)(array, index), lower
+
+
+@intrinsic
+def load_floats(typing_context: Context, addresses: FloatVectorType) -> Intrinsic:
+    """Return the float at each lane's address."""
+
+    def emit(builder: ir.IRBuilder, values: ir.Value) -> ir.Value:
+        bias = broadcast_scalar(builder, DOUBLE(_INTEGER_BIAS), addresses.width)
+        return _load_lanes(builder, INT64(0), builder.fadd(values, bias), DOUBLE, addresses.width)
+
+    return define_intrinsic(addresses(addresses), emit)
+
+
+def _load_lanes(
+    builder: ir.IRBuilder, base: ir.Value, biased_offsets: ir.Value, element: ir.Type, width: int
+) -> ir.Value:
+    """Load an `element` at each lane's offset from the address `base`, and convert it to float."""
+    base = builder.sub(base, builder.bitcast(DOUBLE(_INTEGER_BIAS), INT64))
+    bits = builder.bitcast(biased_offsets, get_vector_type(INT64, width))
+    result = ir.Constant(get_vector_type(element, width), ir.Undefined)
+    for lane in range(width):
+        offset = bits if width == 1 else builder.extract_element(bits, INT32(lane))
+        address = builder.inttoptr(builder.add(base, offset), element.as_pointer())
+        scalar = builder.load(address, align=1)
+        result = scalar if width == 1 else builder.insert_element(result, scalar, INT32(lane))
+    return result if element == DOUBLE else builder.sitofp(result, get_vector_type(DOUBLE, width))

@@ -16,6 +16,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
+from ...validation import require_attributes
+
 
 @functools.cache
 def _hash_engine_source() -> int:
@@ -59,6 +61,7 @@ class KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
+        require_attributes(self, "_cache_file")
         self._cache_file = _CacheFile(self.cache_path, function)
 
     def save_overload(self, signature: object, compiled: object) -> None:

@@ -11,6 +11,7 @@ import numba
 from numba.core.compiler import CompileResult
 from numba.extending import register_jitable
 
+from ...validation import require_attributes
 from ..spec import KernelVariant
 from ..threads import run_tasks
 from .cache import KernelCache
@@ -56,7 +57,13 @@ def _pause_garbage_collection() -> Iterator[None]:
 def _compile_function(
     function: Callable[..., object], signature: tuple[object, ...], **options: bool
 ) -> CompileResult:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "pcareg_accessor's kernels use SIMD types that exist only in compiled code, so they "
+            "cannot run with NUMBA_DISABLE_JIT=1. Unset that environment variable."
+        )
     dispatcher = numba.njit(**_OPTIONS, **options, pipeline_class=EntryCompiler)(function)
+    require_attributes(dispatcher, "_cache")
     with contextlib.suppress(RuntimeError, OSError):  # no cache directory is writable
         dispatcher._cache = KernelCache(function)
     # On a thread, because Ctrl-C would wait for LLVM and then be lost in one of its callbacks.

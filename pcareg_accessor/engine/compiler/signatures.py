@@ -169,7 +169,12 @@ def indirect[F: Callable[..., None]](prototype: F) -> F:
             address, *arguments = (context.cast(builder, *triple) for triple in triples)
             function_type = context.call_conv.get_function_type(types.none, declared[1:])
             callee = builder.inttoptr(address, function_type.as_pointer())
-            context.call_conv.call_function(builder, callee, types.none, declared[1:], arguments)
+            convention = context.call_conv
+            status, _ = convention.call_function(
+                builder, callee, types.none, declared[1:], arguments
+            )
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
             return context.get_dummy_value()
 
         return types.none(types.StarArgTuple.from_types(given)), lower

@@ -7,10 +7,12 @@ from ..compiler.jit import kernel
 from ..compiler.signatures import Reference
 from ..compiler.simd import FloatVector, full_like, reduce_any, where
 from ..context import WindowContext
+from ..data import Data
 from ..moments.reader import load_row
 from ..moments.state import COUNT
 from ..outputs import TOO_FEW_CLUSTERS
-from ..spec import Bounds, Data, ExecutionPlan, IndexArray, SolverOptions, Workload
+from ..program import Stage, Workload
+from ..spec import Bounds, BufferSizes, IndexArray, SolverOptions
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 from .influence import (
     Influence,
@@ -27,7 +29,7 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
     Two clusterings are followed by their intersection.
     """
     assert bounds.cluster_codes is not None
-    clusterings, row_count = list(bounds.cluster_codes.astype(np.int64)), data.y.shape[2]
+    clusterings, row_count = list(bounds.cluster_codes.astype(np.int64)), data.shape[2]
     if len(clusterings) == 2:
         clusterings.append(clusterings[0] << 32 | clusterings[1])
     links = np.empty((len(clusterings), 2, row_count + 1), np.int32)
@@ -40,7 +42,7 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
     return links.reshape(2 * len(links), 1, 1, row_count + 1)
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return get_influence_size(workload) + workload.target_count * (
         workload.regressor_count + 1 + workload.layout.size
     )
@@ -120,3 +122,6 @@ def _sum_over_clusters(
                 sums[i] = where(is_complete, 0.0, sums[i])
             cluster_count += indicator
             cluster_size = where(is_complete, 0.0, cluster_size)
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost, prepare_indices)

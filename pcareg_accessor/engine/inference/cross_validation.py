@@ -7,6 +7,7 @@ from ..compiler.jit import kernel
 from ..compiler.signatures import Reference, create_reference
 from ..compiler.simd import FloatVector, Mask, exp2, where
 from ..context import WindowContext
+from ..data import Data
 from ..moments import blocks
 from ..moments.correlation import (
     MEAN,
@@ -18,13 +19,13 @@ from ..moments.correlation import (
 )
 from ..moments.state import COUNT, NEWEST_TIME, WEIGHT, get_state_size
 from ..outputs import HYPERPARAMETER, STATUS, X_ROTATIONS, Y_LOADING
-from ..spec import TOO_FEW_ROWS, Bounds, Data, ExecutionPlan, IndexArray, SolverOptions, Workload
+from ..program import Stage, Workload
+from ..spec import TOO_FEW_ROWS, Bounds, BufferSizes, IndexArray, SolverOptions
 from ..stages import coefficients
 from ..stages.components import get_section, get_vector
 from .edges import compute_block_edges
 
 FOLD_COUNT = 5
-INDEX_COUNT = 3 * FOLD_COUNT + 2
 
 
 def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> IndexArray:
@@ -32,7 +33,7 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
     return compute_block_edges(data, bounds, options, FOLD_COUNT, purge, weighted)
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     k, q, output_layout = workload.regressor_count, workload.target_count, workload.layout
     component_count, state_size = workload.options.component_count, get_state_size(k, q)
     return (
@@ -129,3 +130,8 @@ def _add_held_out_errors(
         errors[count] += where(
             scored, decay_factor * (squares + test.moments[WEIGHT] * bias * bias), 0.0
         )
+
+
+STAGE = Stage(
+    run_stage, get_workspace_size, estimate_cost, prepare_indices, index_count=3 * FOLD_COUNT + 2
+)

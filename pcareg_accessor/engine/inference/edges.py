@@ -6,16 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from ..compiler.jit import entry_point, kernel
-from ..spec import (
-    WRITABLE,
-    BoolArray,
-    Bounds,
-    Data,
-    FloatArray,
-    IndexArray,
-    SolverOptions,
-    find_valid_rows,
-)
+from ..data import Data, find_sorted_valid_rows
+from ..spec import WRITABLE, BoolArray, Bounds, FloatArray, IndexArray, SolverOptions
 
 # A window's edges are followed by its effective number of times if they repeat, or by one of these.
 DISTINCT_TIMES, CROSS_SECTION = 0, -1
@@ -27,14 +19,6 @@ _TIE_TOLERANCE = 1e-9
 _MAXIMUM_HALFLIVES_AFTER, _MAXIMUM_HALFLIVES_BEFORE = 100.0, 1100.0
 
 
-def find_sorted_valid_rows(data: Data, bounds: Bounds, options: SolverOptions) -> BoolArray:
-    """Return (panel, target, sorted row) flags, with one target if all of them are alike."""
-    valid = find_valid_rows(data, options)
-    if valid.shape[1] > 1 and (valid == valid[:, :1]).all():
-        valid = valid[:, :1]
-    return valid if bounds.order is None else valid.take(bounds.order, axis=2)
-
-
 def compute_block_edges(
     data: Data, bounds: Bounds, options: SolverOptions, count: int, purge: int, weighted: bool
 ) -> IndexArray:
@@ -44,12 +28,12 @@ def compute_block_edges(
     each block's upper edge follow, moved outward by that many valid rows or repeated times. The
     last entry describes the window's times. Edges lie between times, unless there is only one.
     """
-    valid = find_sorted_valid_rows(data, bounds, options)
+    valid = find_sorted_valid_rows(data, bounds.order, options)
     edge_count = 3 * count + 2 if purge else count + 2
     edges = np.empty((*valid.shape[:2], len(bounds.start), edge_count), np.int32)
     weights = np.empty((len(valid), 0))
-    if weighted and data.weights is not None:
-        weights = data.weights if bounds.order is None else data.weights.take(bounds.order, axis=1)
+    if weighted and (given := data.read_weights()) is not None:
+        weights = given if bounds.order is None else given.take(bounds.order, axis=1)
     ages = np.empty(0) if bounds.decay_times is None else bounds.decay_times / bounds.halflife
     time_indices = time_offsets = np.empty(0, np.int32)
     if bounds.time_indices is not None and valid.shape[2]:
@@ -69,7 +53,7 @@ def compute_block_edges(
         cumulative,
         edges,
     )
-    return np.broadcast_to(edges, (*data.y.shape[:2], *edges.shape[2:])).transpose(3, 0, 1, 2)
+    return np.broadcast_to(edges, (*data.shape[:2], *edges.shape[2:])).transpose(3, 0, 1, 2)
 
 
 @entry_point
@@ -101,7 +85,7 @@ def _cut_windows(
                 last = cursor - 1
                 for row in range(max(start, cursor), end):
                     last = row if flags[row] else last
-                needs_new_pivot = start >= pivot
+                needs_new_pivot = start >= pivot or start < starts[max(window - 1, 0)]
                 if last >= cursor and not needs_new_pivot:
                     needs_new_pivot = cumulative[cursor] == cumulative[first]
                     if halflives.size:

@@ -12,12 +12,13 @@ from ..context import WindowContext
 from ..moments.reader import load_row
 from ..moments.state import COUNT
 from ..outputs import TOO_FEW_BLOCKS
-from ..spec import ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 from .influence import compute_influence, estimate_row_cost, get_influence_size, prepare_influence
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     value_count = workload.target_count * (workload.regressor_count + 1)
     return get_influence_size(workload) + (workload.options.lag_count + 2) * value_count
 
@@ -56,3 +57,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             add_outer_product(context, get_subbuffer(outputs, t, 0), vector, factor)
     for t in range(q):
         finish_covariance(context, t, full_like(factor, np.inf), TOO_FEW_BLOCKS)
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -10,7 +10,7 @@ from ..linalg.dense import factorise_correlation, solve_ldl
 from ..moments.correlation import INVERSE_NORM, MEAN
 from ..moments.residuals import centre_loaded_row, compute_residual
 from ..moments.state import WEIGHT
-from ..spec import Workload
+from ..program import Workload
 
 
 class Influence(NamedTuple):

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import kernel
-from ..compiler.signatures import Reference, create_reference, indirect
-from ..compiler.simd import FloatVector, full_like, maximum, reduce_any, where
-from ..context import WindowContext, gather_stage_index
+from ..compiler.signatures import Reference, create_reference
+from ..compiler.simd import full_like, maximum, reduce_any, where
+from ..context import WindowContext, call_describe_interval, call_repair_refit, gather_stage_index
+from ..data import Data
 from ..moments import blocks
 from ..moments.correlation import (
-    WindowCorrelation,
     allocate_correlation,
     compute_effective_count,
     get_correlation_size,
@@ -29,51 +29,21 @@ from ..outputs import (
     STATUS,
     TOO_FEW_BLOCKS,
 )
-from ..spec import WEAK, Bounds, Data, ExecutionPlan, IndexArray, SolverOptions, Workload
+from ..program import Stage, Workload
+from ..spec import WEAK, Bounds, BufferSizes, IndexArray, SolverOptions
 from ..stages import coefficients
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 from .edges import CROSS_SECTION, DISTINCT_TIMES, compute_block_edges
 
 BLOCK_COUNT = 20
 MERGED_BLOCK_COUNTS = (20, 10, 5, 4, 2)
-INDEX_COUNT = BLOCK_COUNT + 2
-
-
-@indirect
-def call_repair_refit(
-    address: int,
-    window: Reference[WindowCorrelation],
-    options: Reference[SolverOptions],
-    refits: MatrixBuffer,
-    workspace: MatrixBuffer,
-) -> None:
-    """Write the coefficients that a failed refit still identifies, in the solver's workspace."""
-
-
-@indirect
-def call_describe_interval(
-    address: int,
-    context: Reference[WindowContext],
-    t: int,
-    deviations: MatrixBuffer,
-    block_count: FloatVector,
-    workspace: MatrixBuffer,
-) -> None:
-    """Write the interval terms of target `t`, and clear IDENTIFIED if the interval is unbounded.
-
-    Each row of `deviations` is a refit minus the fit, and then 1 if that refit is used, or else 0.
-    """
-
-
-# The optional functions of a solver, whose addresses are in ``context.hook_addresses``.
-SOLVER_HOOKS = frozendict(repair_refit=call_repair_refit, describe_interval=call_describe_interval)
 
 
 def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> IndexArray:
     return compute_block_edges(data, bounds, options, BLOCK_COUNT, 0, True)
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     k, q = workload.regressor_count, workload.target_count
     return (
         blocks.get_blocks_size(BLOCK_COUNT, False, get_state_size(k, q), plan)
@@ -181,3 +151,13 @@ def _summarise_refits(
         add_outer_product(context, record, centred, factor * deviations[g, term_count])
     cause = where(count > 1.0, where(is_identified, FAILED_REFIT, NOT_IDENTIFIED), TOO_FEW_BLOCKS)
     finish_covariance(context, t, count - 1.0, cause)
+
+
+STAGE = Stage(
+    run_stage,
+    get_workspace_size,
+    estimate_cost,
+    prepare_indices,
+    index_count=BLOCK_COUNT + 2,
+    calls_refit_hooks=True,
+)

@@ -8,11 +8,12 @@ from ..linalg.dense import factorise_correlation
 from ..moments.correlation import INVERSE_NORM, MEAN
 from ..moments.state import WEIGHT
 from ..outputs import DF_RESID, SSR, TOO_FEW_BLOCKS
-from ..spec import ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 2 * workload.regressor_count**2 + workload.regressor_count + 1
 
 
@@ -39,3 +40,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             add_outer_product(context, get_subbuffer(outputs, t, 0), vector, factor)
     for t in range(window.q):
         finish_covariance(context, t, outputs[t, DF_RESID], TOO_FEW_BLOCKS)
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

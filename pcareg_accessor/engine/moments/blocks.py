@@ -9,7 +9,7 @@ from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
 from ..context import WindowContext, gather_stage_index
-from ..spec import ExecutionPlan
+from ..spec import BufferSizes
 from .sliding import STACK, SlidingAggregator, call_advance_aggregator, get_aggregator_moments
 from .state import clear_state, merge_states
 
@@ -27,13 +27,13 @@ class Blocks(NamedTuple):
 
 
 @inlined
-def _get_sizes(count: int, purged: bool, plan: ExecutionPlan) -> tuple[int, int]:
+def _get_sizes(count: int, purged: bool, plan: BufferSizes) -> tuple[int, int]:
     """Return the number of aggregators and their depth."""
     aggregator_count = 3 * count if purged else count
     return aggregator_count, min(max(plan.stack_capacity // aggregator_count, 2), plan.stack_depth)
 
 
-def get_blocks_size(count: int, purged: bool, state_size: int, plan: ExecutionPlan) -> int:
+def get_blocks_size(count: int, purged: bool, state_size: int, plan: BufferSizes) -> int:
     """Return the workspace that `allocate_blocks` takes."""
     aggregator_count, depth = _get_sizes(count, purged, plan)
     state_count = aggregator_count * (STACK + depth) + 2 * (count + 1)

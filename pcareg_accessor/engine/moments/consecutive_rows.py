@@ -6,9 +6,10 @@ from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import kernel
 from ..compiler.signatures import Reference, create_reference
 from ..context import WindowContext, gather_stage_index
-from ..inference.edges import find_sorted_valid_rows
+from ..data import Data, find_sorted_valid_rows
 from ..outputs import SLOPES
-from ..spec import Bounds, Data, ExecutionPlan, IndexArray, SolverOptions, Workload
+from ..program import Workload
+from ..spec import Bounds, BufferSizes, IndexArray, SolverOptions
 from .correlation import (
     allocate_correlation,
     compute_residual_squares,
@@ -21,16 +22,16 @@ from .state import get_state_size
 
 def find_second_rows(data: Data, bounds: Bounds, options: SolverOptions) -> IndexArray:
     """Return the row after each window's first valid row, as (1, panel, target, window)."""
-    valid = find_sorted_valid_rows(data, bounds, options)
+    valid = find_sorted_valid_rows(data, bounds.order, options)
     row_count = valid.shape[2]
     next_valid = np.where(valid, np.arange(row_count, dtype=np.int32), np.int32(row_count))
     np.minimum.accumulate(next_valid[..., ::-1], axis=2, out=next_valid[..., ::-1])
     first_rows = next_valid.take(bounds.start, axis=2, mode="clip") if row_count else bounds.end
     starts = np.clip(first_rows + np.int32(1), bounds.start, bounds.end)
-    return np.broadcast_to(starts, (1, *data.y.shape[:2], len(bounds.start)))
+    return np.broadcast_to(starts, (1, *data.shape[:2], len(bounds.start)))
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     """Return the workspace that `sum_residual_squares` takes."""
     k, q = workload.regressor_count, workload.target_count
     states = (STACK + plan.stack_depth) * get_state_size(k, q)

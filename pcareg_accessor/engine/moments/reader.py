@@ -4,11 +4,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..compiler.buffers import MatrixBuffer, gather, get_subbuffer
+from ..compiler.buffers import MatrixBuffer, gather, get_subbuffer, load_floats
 from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference, indirect
-from ..compiler.simd import FloatVector, Mask, floor, reduce_any, reduce_maximum, where
-from ..spec import FloatArray, IndexArray
+from ..compiler.simd import FloatVector, Mask, floor, full_like, reduce_any, reduce_maximum, where
+from ..spec import FloatArray, IndexArray, OffsetArray
 from .state import (
     COUNT,
     HEADER_SIZE,
@@ -26,19 +26,26 @@ from .state import (
 BRANCHING_FACTOR = 8
 # What a reader gives for each row: the row, its change from the previous valid row, or that row.
 LEVELS, DIFFERENCES, LAGS = range(3)
+# What describes each of the arrays in a `data.Data`. Strides are in bytes.
+ADDRESS, PANEL_STRIDE, COLUMN_STRIDE, TIME_STRIDE, MEMBER_STRIDE, COLUMN_COUNT = range(6)
+# The entries of a row of `Reader.columns`, which locate one column in each lane.
+FIRST_VALUE, TIME_STEP, MEMBER_STEP, LOCATION_SIZE = range(4)
 
 
 class RowArrays(NamedTuple):
     """The rows of a pass. An array that does not apply is empty."""
 
-    x: Annotated[FloatArray, 3]
-    y: Annotated[FloatArray, 3]
-    weights: Annotated[FloatArray, 2]
+    arrays: Annotated[OffsetArray, 2]  # those of the regressors, then the targets and any weights
+    panel_indices: Annotated[IndexArray, 2]  # (array, panel)
+    row_count: int
+    member_count: int
+    has_weights: bool
+    is_contiguous: bool  # each column's sorted rows are consecutive in memory
     order: Annotated[IndexArray, 1]
     decay_times: Annotated[FloatArray, 1]
-    block_table: Annotated[FloatArray, 5]  # (source, moment, panel, target, block), by level
     halflife: float
-    is_contiguous: bool  # each series' sorted rows are consecutive in memory
+    block_table: Annotated[FloatArray, 5]  # (source, moment, panel, target, block), by level
+    level_count: int
 
 
 class Reader(NamedTuple):
@@ -46,10 +53,10 @@ class Reader(NamedTuple):
 
     rows: Reference[RowArrays]
     layout: Reference[MomentLayout]
-    series: MatrixBuffer  # the panel, then the targets
+    series: MatrixBuffer  # the panel and the target of each of the job's series
+    columns: MatrixBuffer  # the location of each regressor and target, and of any weights
     loaded: MatrixBuffer  # the state that was last loaded, and then a temporary one
     block_length: int
-    level_count: int
     source: int
     transform_address: int
     cache: MatrixBuffer  # a temporary row, and then those of `row_cache.fill_row_cache`
@@ -62,17 +69,37 @@ def call_transform_row(address: int, reader: Reference[Reader], row: FloatVector
     """Call `transforms.transform_row`, which is compiled only for the stages that need it."""
 
 
+@inlined
+def locate_columns(reader: Reference[Reader]) -> None:
+    """Find the columns of each lane's series in memory."""
+    rows, series, k, q = reader.rows, reader.series, reader.layout.k, reader.layout.q
+    arrays, array, position = rows.arrays, 0, 0
+    for column in range(k + q + rows.has_weights):
+        is_target = k <= column < k + q
+        t = column - k if is_target else 0
+        panel = gather(rows.panel_indices, (array, series[2 * t]))
+        address = arrays[array, ADDRESS] + panel * arrays[array, PANEL_STRIDE]
+        own_column = series[2 * t + 1] if is_target else position
+        reader.columns[column, FIRST_VALUE] = address + own_column * arrays[array, COLUMN_STRIDE]
+        reader.columns[column, TIME_STEP] = arrays[array, TIME_STRIDE]
+        reader.columns[column, MEMBER_STEP] = arrays[array, MEMBER_STRIDE]
+        position += 1
+        if position == (q if is_target else arrays[array, COLUMN_COUNT]):
+            array, position = array + 1, 0
+
+
 @kernel
 def gather_row(reader: Reference[Reader], row: FloatVector, out: MatrixBuffer) -> None:
     """Write a sorted row's regressors, targets and any weight."""
-    rows, k, q, panel = reader.rows, reader.layout.k, reader.layout.q, reader.series[0]
+    rows, columns = reader.rows, reader.columns
     index = gather(rows.order, (row,)) if rows.order.size else row
-    for j in range(k):
-        out[j] = gather(rows.x, (panel, j, index))
-    for t in range(q):
-        out[k + t] = gather(rows.y, (panel, reader.series[1 + t], index))
-    if rows.weights.size:
-        out[k + q] = gather(rows.weights, (panel, index))
+    time = floor(index / rows.member_count) if rows.member_count > 1 else index
+    member = index - time * rows.member_count
+    for j in range(reader.layout.k + reader.layout.q + rows.has_weights):
+        address = columns[j, FIRST_VALUE] + time * columns[j, TIME_STEP]
+        if rows.member_count > 1:
+            address += member * columns[j, MEMBER_STEP]
+        out[j] = load_floats(address)
 
 
 @inlined
@@ -86,8 +113,12 @@ def load_row(reader: Reference[Reader], row: FloatVector, active_mask: Mask) -> 
         values = get_subbuffer(values, 1 + int(position), 0)
     else:
         gather_row(reader, row, values)
-    weight = values[layout.k + layout.q] if rows.weights.size else 1.0
-    zero_if_finite, has_regressor = where(active_mask, weight * 0.0, np.nan), active_mask & False
+    weight = values[layout.k + layout.q] if rows.has_weights else 1.0
+    # A product with 0 is NaN unless the value is finite, so one sum tests the whole row.
+    zero_if_finite, has_regressor = (
+        where(active_mask, weight * 0.0, np.nan),
+        full_like(active_mask, False),
+    )
     offset = HEADER_SIZE
     for column in range(layout.k + layout.q):
         value = values[column]
@@ -134,33 +165,27 @@ def add_blocks(
 ) -> FloatVector:
     """Add most of a long range of rows from the block table. Return the first row not added."""
     active_mask = end - start >= 2 * reader.block_length
-    if reader.level_count == 0 or not reduce_any(active_mask):
+    if reader.rows.level_count == 0 or not reduce_any(active_mask):
         return start
-    layout, loaded, series, table = (
-        reader.layout,
-        reader.loaded,
-        reader.series,
-        reader.rows.block_table,
-    )
+    layout, loaded, series = reader.layout, reader.loaded, reader.series
     cursor = where(active_mask, -floor(-start / reader.block_length) * reader.block_length, start)
     add_rows(state, state, reader, start, cursor)
     shared_size, target_size = get_state_size(layout.k, 0), layout.k + 3
     while reduce_any(active_mask):
         block = length = 0.0
         level_offset, level_length = 0, reader.block_length
-        for _ in range(reader.level_count):
+        for _ in range(reader.rows.level_count):
             position = floor(cursor / level_length)
             aligned = position * level_length == cursor
             fits = active_mask & aligned & (cursor + level_length <= end)
             block = where(fits, level_offset + position, block)
             length = where(fits, level_length, length)
-            level_offset += reader.rows.x.shape[2] // level_length
+            level_offset += reader.rows.row_count // level_length
             level_length *= BRANCHING_FACTOR
         for i in range(layout.state_size):
             t = max(i - shared_size, 0) // target_size
-            moment = gather(
-                table, (reader.source, i - t * target_size, series[0], series[1 + t], block)
-            )
+            entry = reader.source, i - t * target_size, series[2 * t], series[2 * t + 1], block
+            moment = gather(reader.rows.block_table, entry)
             loaded[i] = where(active_mask, moment, 0.0)
         loaded[OLDEST_TIME] = where(active_mask, loaded[OLDEST_TIME], np.inf)
         loaded[NEWEST_TIME] = where(active_mask, loaded[NEWEST_TIME], -np.inf)

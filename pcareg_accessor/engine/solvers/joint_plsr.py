@@ -10,6 +10,7 @@ from ..linalg import eigen
 from ..linalg.dense import add_multiple
 from ..linalg.eigen import TIE_TOLERANCE, allocate_spectrum, compute_eigenpairs
 from ..moments.correlation import WindowCorrelation
+from ..program import Solver
 from ..spec import SolverOptions
 from . import plsr
 
@@ -70,3 +71,6 @@ def _compute_joint_direction(
         for t in range(m):
             add_multiple(out, spectrum.vectors[t], get_subbuffer(cross_products, t, 0), k)
     return spectrum.values[0] - spectrum.values[1] < TIE_TOLERANCE * spectrum.values[0]
+
+
+SOLVER = Solver(solve, get_workspace_size, estimate_cost)

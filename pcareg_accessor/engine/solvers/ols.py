@@ -14,6 +14,7 @@ from ..linalg.dense import (
 )
 from ..moments.correlation import INVERSE_NORM, MEAN, NORM, WindowCorrelation
 from ..outputs import INTERCEPT, MODEL_DF, SLOPES, STATUS
+from ..program import RefitHooks, Solver
 from ..spec import OK, SINGULAR, SolverOptions
 
 _NULL_TOLERANCE = 1e-6  # An entry of a null vector below this is rounding error.
@@ -93,3 +94,10 @@ def repair_refit(
         refits[t, INTERCEPT] = where(
             is_singular, intercept + nan_if_no_intercept, refits[t, INTERCEPT]
         )
+
+
+def get_refit_hooks() -> RefitHooks:
+    return RefitHooks(repair_refit=repair_refit)
+
+
+SOLVER = Solver(solve, get_workspace_size, estimate_cost, get_refit_hooks)

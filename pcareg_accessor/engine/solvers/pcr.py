@@ -28,6 +28,7 @@ from ..outputs import (
     Y_EXPLAINED,
     Y_LOADING,
 )
+from ..program import Solver
 from ..spec import NOT_UNIQUE, OK, SINGULAR, SolverOptions
 from ..stages.components import get_section, get_vector, initialise_components
 
@@ -119,3 +120,6 @@ def solve(
     for t in range(window.q):
         used_count = minimum(component_count, outputs[t, HYPERPARAMETER])
         outputs[t, HYPERPARAMETER] = outputs[t, MODEL_DF] = used_count
+
+
+SOLVER = Solver(solve, get_workspace_size, estimate_cost)

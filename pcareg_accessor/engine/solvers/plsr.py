@@ -24,6 +24,7 @@ from ..outputs import (
     Y_LOADING,
     Y_WEIGHT,
 )
+from ..program import Solver
 from ..spec import NOT_UNIQUE, OK, SINGULAR, SolverOptions
 from ..stages.components import get_section, get_vector, initialise_components
 
@@ -176,3 +177,6 @@ def extract_components(
         for t in range(m):
             records[t, STATUS] = status
             records[t, HYPERPARAMETER] = records[t, MODEL_DF] = component_count
+
+
+SOLVER = Solver(solve, get_workspace_size, estimate_cost)

@@ -17,6 +17,7 @@ from ..linalg.dense import MAXIMUM_VARIANCE_INFLATION, dot
 from ..linalg.tridiagonal import SUBDIAGONAL
 from ..moments.correlation import WindowCorrelation, compute_column_scales, compute_effective_count
 from ..outputs import HYPERPARAMETER, MODEL_DF, SLOPES, STATUS
+from ..program import Solver
 from ..spec import OK, SINGULAR, SolverOptions
 
 
@@ -119,3 +120,6 @@ def _factorise_penalised(
         inverse_trace += slope
     is_definite = (positive_count == k) & (inverse_trace <= k * MAXIMUM_VARIANCE_INFLATION)
     return k - penalty * inverse_trace, is_definite
+
+
+SOLVER = Solver(solve, get_workspace_size, estimate_cost)

@@ -27,8 +27,9 @@ from ..moments.correlation import (
     compute_minimum_eigenvalue_ratio,
 )
 from ..outputs import IDENTIFIED, MODEL_DF, SLOPES, STATUS
+from ..program import RefitHooks, Solver
 from ..spec import NOT_UNIQUE, OK, SINGULAR, WEAK, SolverOptions
-lazy from ..inference.fieller import describe_interval as describe_interval
+lazy from ..inference.fieller import describe_interval
 
 # Let λ₁ ≤ λ₂ be the least eigenvalues of the regressors and target together, and u the eigenvector
 # of λ₁. A fit is WEAK if λ₁ exceeds this fraction of the regressors' own least eigenvalue.
@@ -232,3 +233,10 @@ def _solve_secular_equation(
         is_only_root = root_count + where(is_above, 1.0, 0.0) <= 1.0
         unique = unique if test else unique & is_only_root
     return unique, pole > WEAK_THRESHOLD * root, is_only_root
+
+
+def get_refit_hooks() -> RefitHooks:
+    return RefitHooks(describe_interval=describe_interval)
+
+
+SOLVER = Solver(solve, get_workspace_size, estimate_cost, get_refit_hooks)

@@ -4,10 +4,11 @@ from ..compiler.buffers import MatrixBuffer
 from ..compiler.signatures import Reference
 from ..context import WindowContext
 from ..moments.state import get_state_size
-from ..spec import ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 0
 
 
@@ -21,3 +22,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     for t in range(window.q):
         for i in range(shared_size + target_size):
             context.outputs[t, i] = window.moments[i if i < shared_size else i + t * target_size]
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

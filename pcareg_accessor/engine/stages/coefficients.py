@@ -10,10 +10,11 @@ from ..context import WindowContext, call_solver, compute_age
 from ..moments.correlation import INVERSE_NORM, MEAN, NORM, WindowCorrelation, standardise_moments
 from ..moments.state import COUNT
 from ..outputs import HYPERPARAMETER, IDENTIFIED, INTERCEPT, SLOPES, STATUS
-from ..spec import SINGULAR, STALE, TOO_FEW_ROWS, WEAK, ExecutionPlan, SolverOptions, Workload
+from ..program import Stage, Workload
+from ..spec import SINGULAR, STALE, TOO_FEW_ROWS, WEAK, BufferSizes, SolverOptions
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     sizes = workload.regressor_count, workload.target_count
     return workload.solver.get_workspace_size(*sizes, workload.options)
 
@@ -32,8 +33,10 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         for t in range(window.q):
             outputs[t, IDENTIFIED] = 1.0
     estimate_coefficients(context.solver_address, window, options, outputs, workspace)
-    if context.is_short.size:
-        has_too_few_times = gather(context.is_short, (context.window_indices[context.step],)) > 0.0
+    if context.has_too_few_times.size:
+        has_too_few_times = (
+            gather(context.has_too_few_times, (context.window_indices[context.step],)) > 0.0
+        )
         _discard_fits(context, has_too_few_times, float(TOO_FEW_ROWS))
     if options.expires:
         _discard_fits(context, compute_age(context) > context.reader.rows.halflife, float(STALE))
@@ -80,3 +83,6 @@ def estimate_coefficients(
             intercept -= slope * columns[MEAN, j]
         # Without an intercept the entry is 0, or NaN like the slopes if the fit failed.
         outputs[t, INTERCEPT] = intercept if options.intercept else where(norm >= 0.0, 0.0, np.nan)
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -7,11 +7,12 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import reduce_any, where
 from ..context import WindowContext
 from ..outputs import SLOPES, VECTOR_COUNT
-from ..spec import ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 from .components import get_section, get_vector
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 0
 
 
@@ -41,3 +42,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
                     section = get_section(output_layout, record, a)
                     for kind in range(VECTOR_COUNT):
                         get_vector(output_layout, section, kind)[j] += nan_if_dropped
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -9,14 +9,15 @@ from ..context import WindowContext
 from ..moments.correlation import NORM
 from ..moments.state import COUNT, VARIANCE_DIVISOR, WEIGHT
 from ..outputs import EIGENVALUE, MODEL_DF, X_LOADINGS
-from ..spec import ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 from .components import get_section, get_vector
 
 # A residual sum of squares below this fraction of the column's total is rounding error.
 _ROUNDING_FRACTION = 1e-12
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 0
 
 
@@ -40,3 +41,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         squares = total - variance * window.moments[VARIANCE_DIVISOR]
         squares = where(squares > _ROUNDING_FRACTION * total, squares, 0.0)
         record[output_layout.column_resid_std + j] = sqrt(squares * factor)
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -5,10 +5,11 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import where
 from ..context import WindowContext
 from ..moments.state import HEADER_SIZE
-from ..spec import ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 0
 
 
@@ -22,3 +23,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         mean = moments[offset] + moments[offset + 1]
         context.reader.layout.is_included[j] = where(mean == mean, 1.0, 0.0)
         offset += j + 3
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

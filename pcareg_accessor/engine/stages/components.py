@@ -10,10 +10,11 @@ from ..context import WindowContext
 from ..moments.correlation import MEAN, NORM, WindowCorrelation
 from ..moments.state import VARIANCE_DIVISOR
 from ..outputs import STATUS, VECTORS
-from ..spec import WEAK, ExecutionPlan, OutputLayout, SolverOptions, Workload
+from ..program import Stage, Workload
+from ..spec import WEAK, BufferSizes, OutputLayout, SolverOptions
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 0
 
 
@@ -65,3 +66,6 @@ def initialise_components(
         record[output_layout.scales + j] = where((deviation > 0.0) & is_scaled, deviation, 1.0)
     for i in range(options.component_count * output_layout.component_size):
         record[output_layout.components + i] = np.nan
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -12,15 +12,11 @@ from ..moments.reader import DIFFERENCES
 from ..moments.residuals import NEARLY_EXACT, sum_residual_products
 from ..moments.state import WEIGHT
 from ..outputs import DURBIN_WATSON, RMSE, RSQUARED
-from ..spec import ExecutionPlan, Workload
-
-INDEX_COUNT = 1
-SOURCE_COUNT = DIFFERENCES + 1
-prepare_indices = consecutive_rows.find_second_rows
-estimate_cost = consecutive_rows.estimate_cost
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     column_count = workload.regressor_count + workload.target_count
     return consecutive_rows.get_workspace_size(workload, plan) + column_count
 
@@ -36,3 +32,13 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             from_rows = sum_residual_products(context, t, is_nearly_exact, workspace)[1]
             numerator = where(is_nearly_exact, from_rows, numerator)
         outputs[t, DURBIN_WATSON] = where(ssr > 0.0, numerator / ssr, np.nan)
+
+
+STAGE = Stage(
+    run_stage,
+    get_workspace_size,
+    consecutive_rows.estimate_cost,
+    consecutive_rows.find_second_rows,
+    index_count=1,
+    source_count=DIFFERENCES + 1,
+)

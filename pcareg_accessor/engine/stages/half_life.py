@@ -11,14 +11,11 @@ from ..moments.consecutive_rows import sum_residual_squares
 from ..moments.reader import DIFFERENCES, LAGS, LEVELS
 from ..moments.residuals import NEARLY_EXACT, sum_residual_products
 from ..outputs import HALF_LIFE, RMSE, RSQUARED
-from ..spec import ExecutionPlan, Workload
-
-INDEX_COUNT = 1
-SOURCE_COUNT = LAGS + 1
-prepare_indices = consecutive_rows.find_second_rows
+from ..program import Stage, Workload
+from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     column_count = workload.regressor_count + workload.target_count
     return 3 * consecutive_rows.get_workspace_size(workload, plan) + column_count
 
@@ -42,3 +39,13 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             slope = where(is_nearly_exact, from_rows, slope)
         half_life = where(slope >= 1.0, np.inf, where(slope <= 0.0, 0.0, -1.0 / log2(slope)))
         outputs[t, HALF_LIFE] = where(has_residuals, half_life, np.nan)
+
+
+STAGE = Stage(
+    run_stage,
+    get_workspace_size,
+    estimate_cost,
+    consecutive_rows.find_second_rows,
+    index_count=1,
+    source_count=LAGS + 1,
+)

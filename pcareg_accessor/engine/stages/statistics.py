@@ -23,10 +23,11 @@ from ..outputs import (
     STATUS,
     TARGET_MEAN,
 )
-from ..spec import WEAK, ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import WEAK, BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     return 2 * workload.regressor_count + workload.target_count
 
 
@@ -62,3 +63,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         variance = ssr * inverse_weight * count / residual_df
         outputs[t, RESID_STD] = where(residual_df > 0.0, sqrt(variance), np.nan)
         outputs[t, TARGET_MEAN] = window.columns[MEAN, window.k + t]
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -10,14 +10,15 @@ from ..linalg import eigen
 from ..moments.correlation import NORM
 from ..moments.state import VARIANCE_DIVISOR
 from ..outputs import EIGENVALUE, STATUS, X_EXPLAINED, X_LOADINGS, X_ROTATIONS
-from ..spec import WEAK, ExecutionPlan, Workload
+from ..program import Stage, Workload
+from ..spec import WEAK, BufferSizes
 from .components import get_section, get_vector, initialise_components
 
 # This replaces a noise scale of 0 to avoid dividing by it, and is too small to change any digit.
 _EXACT_SCALE = 1e-30
 
 
-def get_workspace_size(workload: Workload, plan: ExecutionPlan) -> int:
+def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
     n = workload.regressor_count + 1
     return n + n * n + eigen.get_workspace_size(n)
 
@@ -61,3 +62,6 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
                 loading = spectrum.vectors[a, j]
                 get_vector(output_layout, section, X_LOADINGS)[j] = loading
                 get_vector(output_layout, section, X_ROTATIONS)[j] = np.nan if is_exact else loading
+
+
+STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

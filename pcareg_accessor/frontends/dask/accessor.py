@@ -1,32 +1,31 @@
 """``dask.dataframe.DataFrame.pcareg``: the pandas accessor, over a lazy source."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self, cast
 
 import dask.dataframe as dd
+import numpy as np
 
-from ...estimators import Estimator
-from ...results.comparison import ComparisonOptions
-from ...validation import build_key_error
+from ...windows.spec import Window
 from ..pandas.accessor import FrameAccessor
 from ..pandas.grouping import GroupKeys, GroupOptions, Levels
 from ..pandas.source import FrameSource
-from ..source import FitOptions, compute_coefficients
-from ..variables import Request, Variables
-from .partitioning import PartitionTask, Strategies
-from .results import LazyComparison, LazyFit
+from ..variables import Arguments, Input, Methods, Regressors, Values
+from .expressions import Frame, have_same_rows
+from .lazy_call import LazyCall
+from .results import LazyEvaluator
+from .tasks import PartitionedCall
 
 
-@dataclass(frozen=True)
+@dataclass
 class DaskSource(FrameSource):
-    """Its `frame` has no rows, so calls are validated without computing anything."""
+    """Its `data` have no rows, so calls are validated without computing anything."""
 
     collection: dd.DataFrame = field(kw_only=True)
 
     def add_grouping(self, by: GroupKeys, level: Levels, options: GroupOptions) -> Self:
-        source = super().add_grouping(self.frame.index.name if by is None else by, None, options)
+        source = super().add_grouping(self.data.index.name if by is None else by, None, options)
         assert source.grouping is not None
         if not all(isinstance(key, str | int | tuple) for key in source.grouping.keys):
             raise TypeError(
@@ -36,44 +35,58 @@ class DaskSource(FrameSource):
             raise ValueError("On Dask, groupby needs observed=True. Reindex the computed result.")
         return source
 
-    def resolve_variables(self, request: Request) -> Variables:
-        if not isinstance(x := request.x, dd.DataFrame | dd.Series):
-            return super().resolve_variables(request)
-        variables = super().resolve_variables(request._replace(x=dd.utils.make_meta(x)))
-        external = x.to_frame(variables.regressors[0]) if isinstance(x, dd.Series) else x
-        return variables._replace(external_regressors=external)  # type: ignore[arg-type]
+    def add_window(self, window: Window) -> Self:
+        return replace(self, window=window)
 
-    def _create_strategies(self, variables: Variables) -> Strategies:
-        meta, task = self.frame, PartitionTask(self.grouping, self.window, variables)
-        internal = variables.regressors if variables.external_regressors is None else []
-        for argument, labels in ("y", variables.targets), ("x", internal):
-            for label in set(labels).difference(meta.columns):
-                raise build_key_error(argument, label, "a column", meta.columns)
-        # Only the columns in use are read. With no time, any other could hold unsorted dates.
-        used = {
-            task.on,
-            variables.options.get("weights"),
-            *variables.targets,
-            *internal,
-            *variables.cluster_labels,
-        }
-        used.update(self.grouping.names if self.grouping else [])
-        has_times = task.find_times(meta) is not None
-        kept: list[Hashable] = [label for label in meta.columns if label in used or not has_times]
-        return Strategies(self.collection, kept, task)
+    def create_lazy_evaluator(self, arguments: Arguments, methods: Methods) -> LazyEvaluator:
+        collections: dict[int, Frame] = {}
 
-    def compute_coefficients(self, variables: Variables, estimator: Estimator) -> object:
-        strategies = self._create_strategies(variables)
-        operation = partial(compute_coefficients, estimator=estimator)
-        return strategies.cheapest.apply(operation, strategies.window_index_kind)
+        def replace_by_meta(values: object) -> object:
+            if isinstance(values, list):
+                return list(map(replace_by_meta, values))
+            if isinstance(values, Mapping):
+                return {key: replace_by_meta(each) for key, each in values.items()}
+            if not isinstance(values, dd.DataFrame | dd.Series):
+                return values
+            collections[id(meta := dd.utils.make_meta(values).copy())] = values
+            return meta
 
-    def create_fit(self, variables: Variables, options: FitOptions) -> LazyFit:
-        return LazyFit(self._create_strategies(variables), options)
-
-    def create_comparison(self, variables: Variables, options: ComparisonOptions) -> LazyComparison:
-        return LazyComparison(self._create_strategies(variables), options)
+        options = arguments.options.copy()
+        options["weights"] = cast(Values, replace_by_meta(options.get("weights")))
+        arguments = arguments._replace(
+            x=cast(Regressors, replace_by_meta(arguments.x)), options=options
+        )
+        # Assigning to a Dask DataFrame changes it in place, so the call takes its present state.
+        rows = frame = self.collection.copy()
+        variables = self.resolve_variables(
+            replace(self, data=dd.utils.make_meta(rows)).open_table(options), arguments, methods
+        )
+        inputs, lazy_inputs = [], {}
+        for position, item in enumerate(variables.all_inputs):
+            if isinstance(item.data, np.ndarray):
+                raise TypeError(
+                    "The rows of a Dask DataFrame have no fixed positions, so it takes no array of "
+                    "values. Pass a Series that is indexed by time, or assign a column and name it."
+                )
+            collection = collections.get(id(item.data))
+            if isinstance(collection, dd.Series) and have_same_rows(rows, collection):
+                frame = frame.assign(**{(label := f"pcareg input {position}"): collection})
+                inputs.append(Input(item.terms, [label]))
+                continue
+            if collection is not None:
+                lazy_inputs[position] = collection.copy()
+            inputs.append(item if item.data is None else item._replace(data=item.data.copy()))
+        call = PartitionedCall(
+            self.grouping, self.window, variables.replace_inputs(inputs), methods
+        )
+        return LazyEvaluator(LazyCall(rows, frame, call, lazy_inputs))
 
 
 class DaskAccessor(FrameAccessor):
     def __init__(self, collection: dd.DataFrame) -> None:
-        self._source = DaskSource(dd.utils.make_meta(collection), collection=collection)
+        self._collection = collection
+
+    @property
+    def _source(self) -> DaskSource:  # type: ignore[override]
+        """Dask caches the accessor, so it keeps no snapshot of the columns."""
+        return DaskSource(dd.utils.make_meta(self._collection), collection=self._collection)

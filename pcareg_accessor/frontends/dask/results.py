@@ -4,26 +4,39 @@ import math
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter, methodcaller
-from typing import cast
-
-import pandas as pd
-from dask.delayed import Delayed, delayed
+from typing import Any, NamedTuple, cast
 
 from ...estimation.baseline import DEFAULT_FIT_COUNT
-from ...estimation.problem import Problem
+from ...estimation.covariance import CovarianceEstimator, Jackknife
 from ...estimators import Estimator
 from ...results.base import OUTPUT_SPECS, Extent
 from ...results.comparison import Comparison, ComparisonOptions
 from ...results.fit import Fit
 from ...validation import is_integer
-from ..source import FitOptions, create_fit
-from .partitioning import Collection, Operation, ResultIndexKind, Strategies
+from ..evaluation import ProblemEvaluator
+from .lazy_call import Collection, LazyCall, wrap_scalar
+from .partitioning import ResultIndexKind
+from .tasks import Operation
 
 
-def _compose[T](
-    create: Callable[[Problem], T], select: Callable[[T], object], problem: Problem
+class LazyEvaluator(NamedTuple):
+    call: LazyCall
+
+    def compute_coefficients(self, estimator: Estimator) -> Collection:
+        operation = methodcaller("compute_coefficients", estimator)
+        return self.call.apply(operation, self.call.window_index_kind)
+
+    def create_fit(self, estimator: Estimator, covariance: CovarianceEstimator) -> LazyFit:
+        return LazyFit(self.call, estimator, covariance)
+
+    def create_comparison(self, options: ComparisonOptions) -> LazyComparison:
+        return LazyComparison(self.call, options)
+
+
+def _compose(
+    create: Operation, select: Callable[[Any], object], evaluator: ProblemEvaluator
 ) -> object:
-    return select(create(problem))
+    return select(create(evaluator))
 
 
 def _build_attribute_error(result_class: type, name: str) -> Exception:
@@ -42,10 +55,12 @@ def _build_eager_only_error(operation: str) -> NotImplementedError:
 class LazyFit:
     """A `Fit` whose attributes are Dask collections."""
 
-    def __init__(self, strategies: Strategies, options: FitOptions) -> None:
-        self._strategies, self.estimator = strategies, options.estimator
-        self._create = partial(create_fit, options=options)
-        self._empty = cast(Fit, strategies.cheapest.run_on_meta(self._create))
+    def __init__(
+        self, call: LazyCall, estimator: Estimator, covariance: CovarianceEstimator
+    ) -> None:
+        self._call, self.estimator = call, estimator
+        self._create = methodcaller("create_fit", estimator, covariance)
+        self._empty = cast(Fit, call.run_on_meta(self._create))
 
     def __repr__(self) -> str:
         return f"<Lazy{repr(self._empty)[1:]}"
@@ -56,14 +71,9 @@ class LazyFit:
     def __getattr__(self, name: str) -> Collection:
         if name not in OUTPUT_SPECS:
             raise _build_attribute_error(Fit, name)
-        strategies, (extent, needs_history) = self._strategies, OUTPUT_SPECS[name]
-        strategy = strategies.whole_series if needs_history else strategies.cheapest
-        kind = (
-            strategies.window_index_kind
-            if extent is Extent.WINDOW
-            else strategies.in_sample_index_kind
-        )
-        return strategy.apply(self._select(attrgetter(name)), kind)
+        call, (extent, needs_history) = self._call, OUTPUT_SPECS[name]
+        kind = call.window_index_kind if extent is Extent.WINDOW else call.in_sample_index_kind
+        return call.apply(self._select(attrgetter(name)), kind, None, needs_history)
 
     @property
     def cov_type(self) -> str:
@@ -75,9 +85,7 @@ class LazyFit:
 
     def _apply_lagged(self, name: str, lag: int | None) -> Collection:
         operation = self._select(methodcaller(name, lag=lag))
-        return self._strategies.cheapest.apply(
-            operation, ResultIndexKind.INPUT_ROWS, 1 if lag is None else lag
-        )
+        return self._call.apply(operation, ResultIndexKind.INPUT_ROWS, 1 if lag is None else lag)
 
     def predict(self, data: object = None, lag: int | None = None) -> Collection:
         """See `Fit.predict`. New `data` need a fit in memory."""
@@ -104,17 +112,14 @@ class LazyFit:
 
     def cov_params(self) -> Collection:
         """See `Fit.cov_params`."""
-        return self._strategies.cheapest.apply(
-            self._select(methodcaller("cov_params")), self._strategies.window_index_kind
+        return self._call.apply(
+            self._select(methodcaller("cov_params")), self._call.window_index_kind
         )
 
     def conf_int(self, alpha: float = 0.05) -> tuple[Collection, ...]:
         """See `Fit.conf_int`."""
         operations = (self._select(partial(_compute_limit, alpha, side)) for side in (0, 1))
-        return tuple(
-            self._strategies.cheapest.apply(o, self._strategies.window_index_kind)
-            for o in operations
-        )
+        return tuple(self._call.apply(o, self._call.window_index_kind) for o in operations)
 
 
 def _compute_limit(alpha: float, side: int, fit: Fit) -> object:
@@ -124,14 +129,11 @@ def _compute_limit(alpha: float, side: int, fit: Fit) -> object:
 class LazyComparison:
     """A `Comparison` whose attributes are Dask collections. The tasks divide ``check`` evenly."""
 
-    def __init__(self, strategies: Strategies, options: ComparisonOptions) -> None:
+    def __init__(self, call: LazyCall, options: ComparisonOptions) -> None:
         if not all(isinstance(method, Estimator) for method in (options.estimators or {}).values()):
             raise _build_eager_only_error("A comparison with a Fit")
-        self._strategies, self._options = strategies, options
-        self._empty = cast(
-            Comparison,
-            strategies.cheapest.run_on_meta(partial(Comparison, options=options)),  # type: ignore[arg-type]
-        )
+        self._call, self._options = call, options
+        self._empty = cast(Comparison, call.run_on_meta(methodcaller("create_comparison", options)))
 
     def __repr__(self) -> str:
         return f"<Lazy{repr(self._empty)[1:]}"
@@ -143,14 +145,13 @@ class LazyComparison:
         check = self._options.check if with_check else 0
         if check != "all":
             check = math.ceil(
-                (DEFAULT_FIT_COUNT if check == "auto" else check)
-                / self._strategies.cheapest.task_count
+                (DEFAULT_FIT_COUNT if check == "auto" else check) / self._call.task_count
             )
-        create = partial(Comparison, options=self._options._replace(check=check))  # type: ignore[arg-type]
+        create = methodcaller("create_comparison", self._options._replace(check=check))
         return partial(_compose, create, attrgetter(name))
 
     def _apply_by_window(self, operation: Operation) -> Collection:
-        return self._strategies.cheapest.apply(operation, self._strategies.window_index_kind)
+        return self._call.apply(operation, self._call.window_index_kind)
 
     @property
     def params(self) -> Collection:
@@ -165,18 +166,15 @@ class LazyComparison:
         return self._apply_by_window(self._select("statsmodels", with_check=True))
 
     @property
-    def statsmodels_gap(self) -> Delayed:
-        operation = self._select("statsmodels_gap", with_check=True)
-        return cast(
-            Delayed,
-            delayed(pd.Series)(self._strategies.cheapest.build_tasks(operation, None)).max(),
-        )
+    def statsmodels_gap(self) -> object:
+        operation = partial(wrap_scalar, self._select("statsmodels_gap", with_check=True), float)
+        return self._call.apply(operation, ResultIndexKind.SERIES).max()
 
     @property
     def scores(self) -> Collection:
-        return self._strategies.whole_series.apply(self._select("scores"), ResultIndexKind.SERIES)
+        return self._call.apply(self._select("scores"), ResultIndexKind.SERIES, needs_history=True)
 
     @property
     def fits(self) -> dict[str, LazyFit]:
         fits = self._empty.fits.items()
-        return {name: LazyFit(self._strategies, FitOptions(fit.estimator)) for name, fit in fits}
+        return {name: LazyFit(self._call, fit.estimator, Jackknife()) for name, fit in fits}

@@ -280,7 +280,7 @@ class SeriesWindows[Coefficients, FitType, ComparisonType](
     _source: FrameSource
 
     def _add_window(self, window: spec.Window) -> WindowedSeries:
-        return TargetMethods(self._source.add_window(window), self._target)
+        return TargetMethods(self._source.add_window(window))
 
 
 class SeriesAccessor(
@@ -292,10 +292,9 @@ class SeriesAccessor(
     _source: FrameSource
 
     def __init__(self, series: pd.Series) -> None:
-        name = "y" if series.name is None else series.name
-        super().__init__(FrameSource(series.to_frame(name)), name)
+        super().__init__(FrameSource(series))
 
     def _wrap_groups(
         self, source: FrameSource
     ) -> SeriesWindows[pd.DataFrame, SeriesFit, SeriesComparison]:
-        return SeriesWindows(source, self._target)
+        return SeriesWindows(source)

@@ -29,6 +29,7 @@ class Grouping(NamedTuple):
     options: GroupOptions
     names: list[Hashable]  # the columns and index levels that are keys, so constant in each group
     binned_names: list[Hashable]  # those that a Grouper divides into periods
+    spans: tuple[pd.Index, ...] = ()  # in a fit, the first and last time that each Grouper divided
 
     @classmethod
     def from_arguments(
@@ -49,25 +50,38 @@ class Grouping(NamedTuple):
                 (binned_names if isinstance(key, TimeGrouper) else names).append(name)
             elif pd.api.types.is_hashable(key) and not callable(key):
                 names.append(key)
-        return cls(list(keys), options, names, binned_names)
-
-    @property
-    def is_positional(self) -> bool:
-        """Whether a key holds values for these particular rows."""
-        return any(
-            pd.api.types.is_list_like(k) and not isinstance(k, tuple | dict) for k in self.keys
-        )
+        copies = [copy.copy(k) if isinstance(k, pd.Grouper | dict) else k for k in keys]
+        return cls(copies, options, names, binned_names)
 
     def find_groups(self, frame: pd.DataFrame) -> Groups:
         # pandas sorts the rows for a time Grouper, and then numbers them in that order.
-        keys = list(self.keys)
+        keys, spans = list(self.keys), iter(self.spans)
         for i, key in enumerate(self.keys):
             if isinstance(key, TimeGrouper):
-                periods = _find_periods(frame, key)
-                if len(keys) == 1:
-                    return periods
-                keys[i] = periods.keys.take(periods.codes, fill_value=pd.NaT)  # type: ignore[arg-type]
+                values, span = _get_grouper_values(frame, key), next(spans, None)
+                if span is None and len(keys) == 1:
+                    return _find_periods(values, key)
+                keys[i] = (
+                    _label_periods(values, key)
+                    if span is None
+                    else _extend_periods(values, key, span)
+                )
         return _read_groups(_apply_groupby(frame, keys, self.options))
+
+    def detach(self, frame: pd.DataFrame) -> Grouping:
+        """Return what a fit of `frame` keeps, to group new rows. It has no keys if it cannot."""
+        if any(pd.api.types.is_list_like(k) and not isinstance(k, tuple | dict) for k in self.keys):
+            return self._replace(keys=[])
+        times = (_get_grouper_values(frame, k) for k in self.keys if isinstance(k, TimeGrouper))
+        return self._replace(spans=tuple(pd.Index([t.min(), t.max()], t.dtype) for t in times))
+
+    def find_new_groups(self, frame: pd.DataFrame) -> Groups:
+        if not self.keys:
+            raise ValueError(
+                "The fit was grouped by values that belong to its own rows, so new rows have no "
+                "group. Assign the keys as columns of both, and group by their names."
+            )
+        return self.find_groups(frame)
 
 
 def _list_keys(frame: pd.DataFrame, by: GroupKeys) -> list[GroupKey]:
@@ -121,10 +135,33 @@ def _get_grouper_values(frame: pd.DataFrame, grouper: pd.Grouper) -> pd.Index:
     return frame.index.get_level_values(key if key is not None else level or 0)  # type: ignore[arg-type]
 
 
-def _find_periods(frame: pd.DataFrame, grouper: TimeGrouper) -> Groups:
-    values = _get_grouper_values(frame, grouper)
+def _find_periods(values: pd.Index, grouper: TimeGrouper) -> Groups:
     codes, distinct = pd.factorize(values, sort=True)
     by_index = copy.copy(grouper)
     by_index.key = by_index.level = None
     periods = _read_groups(pd.DataFrame(index=distinct.rename(values.name)).groupby(by_index))  # type: ignore[arg-type]
     return Groups(np.append(periods.codes, -1)[codes], periods.keys)
+
+
+def _label_periods(values: pd.Index, grouper: TimeGrouper) -> pd.Index:
+    periods = _find_periods(values, grouper)
+    return periods.keys.take(periods.codes, fill_value=pd.NaT)  # type: ignore[arg-type]
+
+
+def _extend_periods(values: pd.Index, grouper: TimeGrouper, span: pd.Index) -> pd.Index:
+    """Return the label of the bin that held each new time in a fit over `span`, or NaT.
+
+    pandas counts bins such as "10D" from the first or the last time. Times outside the span could
+    move the bins, so they are binned apart, and kept only if the span's own bins stay the same.
+    """
+    if isinstance(span, pd.DatetimeIndex) and span.tz and isinstance(values, pd.DatetimeIndex):
+        values = values.tz_convert(span.tz)
+    expected, is_early = _label_periods(span, grouper), values < span[0]
+    if isinstance(span, pd.DatetimeIndex) and grouper.origin == "start_day":  # type: ignore[attr-defined]
+        is_early = values < span[0].normalize()
+    labels, is_late = pd.Series(pd.NaT, range(len(values)), expected.dtype), values > span[1]
+    for flags in is_early, is_late, ~is_early & ~is_late:
+        found = _label_periods(span.append(values[flags]), grouper)
+        if found[:2].equals(expected):
+            labels[flags] = found[2:]
+    return pd.Index(labels, name=values.name)

@@ -9,7 +9,9 @@ from typing import cast
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pandas.api.internals import create_dataframe_from_blocks
 
+from ...engine.data import Data
 from ...engine.spec import FloatArray, IndexArray
 from ...estimation.problem import Array, Labelled, Labels, Variable, build_index
 from ...limits import check_memory
@@ -17,8 +19,10 @@ from ...results.lookup import get_label_indices, is_label_list
 from ...results.tables import build_product_index, build_window_keys
 from ...windows.row_order import RowOrder
 from ...windows.schedule import Schedule, create_schedule
-from .columns import read_columns
+from ..dimensions import TARGET_DIM, Dimensions
+from ..new_data import Recipe, read_new_rows
 from .grouping import Grouping
+from .table import FrameTable
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,8 @@ class FrameLabels(Labels):
     schedule: Schedule
     targets: list[Hashable]
     is_single_target: bool
-    regressors: list[Hashable]
+    is_by_panel: bool  # each series has regressors or weights of its own
+    recipe: Recipe
     grouping: Grouping | None
 
     @cached_property
@@ -36,6 +41,10 @@ class FrameLabels(Labels):
     @property
     def has_series_axis(self) -> bool:
         return not self.is_single_target
+
+    @property
+    def is_paired(self) -> bool:
+        return False
 
     @property
     def target_name(self) -> Hashable:
@@ -58,7 +67,7 @@ class FrameLabels(Labels):
         elif targets:  # a whole sample: the index is the targets, or else the last axis
             index, columns = self.series.view(), list(axes)
         elif axes:
-            index, columns = axes[-1], list(axes[:-1])
+            index, columns = axes[-1].view(), list(axes[:-1])
         else:
             return values.item() if categories is None else categories[values.item()]  # type: ignore[no-any-return]
         table = values.reshape(math.prod(map(len, columns)), len(index))
@@ -72,7 +81,8 @@ class FrameLabels(Labels):
             return frame.set_axis(build_product_index(columns), axis=1)
         if not columns:
             return pd.Series(table[0], index, name=name, copy=False)
-        return pd.DataFrame(table.T, index, build_product_index(columns), copy=False)
+        blocks = [(table, np.arange(len(table)))]  # a third of the time of the constructor
+        return create_dataframe_from_blocks(blocks, index, build_product_index(columns))  # type: ignore[no-any-return]
 
     def label_scores(
         self, values: FloatArray, names: Sequence[str], methods: pd.Index
@@ -82,10 +92,9 @@ class FrameLabels(Labels):
             *([groups.keys] if groups else []),
             *([self.series] if self.has_series_axis else []),
         ]
-        columns = dict(
-            zip(names, values[:, :, 0].transpose(0, 3, 2, 1).reshape(len(names), -1), strict=True)
-        )
-        counts = {"n": columns["n"].astype(np.int64)} if "n" in names else {}
+        by_group = np.moveaxis(values, (1, -1), (-1, 1)).reshape(len(names), -1)
+        columns = dict(zip(names, by_group, strict=True))
+        counts = {"n": columns["n"].astype(np.int64)}
         return pd.DataFrame(columns | counts, build_product_index([*levels, methods]))
 
     def build_dataset(self, variables: Mapping[str, Variable]) -> xr.Dataset:
@@ -93,7 +102,8 @@ class FrameLabels(Labels):
         for name, (values, axes) in variables.items():
             axes = [*axes, self.series]
             coords = {axis.name: axis.to_numpy() for axis in axes}
-            variable = xr.Variable([*coords, "row"], values[..., 0, :, :], fastpath=True)
+            by_series = values[..., 0, :] if self.is_by_panel else values[..., 0, :, :]
+            variable = xr.Variable([*coords, "row"], by_series, fastpath=True)
             dataset[name] = xr.DataArray(variable.transpose("row", "target", ...), coords)
         dataset = dataset if self.has_series_axis else dataset.squeeze("target", drop=True)
         keys = build_window_keys(self.schedule, {*dataset.variables, *dataset.dims})
@@ -114,39 +124,34 @@ class FrameLabels(Labels):
         absent = dict.fromkeys(dataset.variables, np.nan) | {"nobs": 0, "status": "too_few_rows"}
         return dataset.unstack("row", fill_value=absent).transpose(*keys.columns[::-1], ...)
 
-    def select_series(
+    def locate_series(
         self, target: object, coords: Mapping[str, object]
     ) -> tuple[list[int], list[int], FrameLabels]:
-        for name in coords:
-            raise TypeError(f"A fit of a DataFrame takes target= and group=, not {name}=.")
+        if coords:
+            raise TypeError(f"A fit of a DataFrame takes target= and group=, not {min(coords)}=.")
         indices = get_label_indices(self.series, target, "target", "a target")
-        is_single = not is_label_list(target)
-        return (
-            [0],
-            indices,
-            replace(self, targets=[self.targets[i] for i in indices], is_single_target=is_single),
-        )
+        targets, is_single = [self.targets[i] for i in indices], not is_label_list(target)
+        selected = replace(self, targets=targets, is_single_target=is_single)
+        return (indices, [0], selected) if self.is_by_panel else ([0], indices, selected)
 
-    def select_rows(self, rows: IndexArray, schedule: Schedule) -> FrameLabels:
-        return replace(
-            self, schedule=schedule, grouping=self.grouping if schedule.row_order.groups else None
-        )
+    def restrict_rows(self, rows: IndexArray, schedule: Schedule) -> FrameLabels:
+        grouping = self.grouping if schedule.row_order.groups else None
+        return replace(self, schedule=schedule, grouping=grouping)
 
-    def read_new_data(self, data: object) -> tuple[FloatArray, IndexArray, FrameLabels]:
-        frame = data.to_frame() if isinstance(data, pd.Series) else data
-        if not isinstance(frame, pd.DataFrame):
-            raise TypeError(f"New rows must be a DataFrame, not {type(data).__name__}.")
-        windows = np.zeros(len(frame), np.int32)
+    def _get_series_dim(self) -> tuple[Hashable, pd.Index]:
+        """Return the dimension of the series, and the labels that new data are read by."""
+        return TARGET_DIM, self.series
+
+    def read_new_data(self, data: object) -> tuple[Data, IndexArray, FrameLabels]:
+        dim, labels = self._get_series_dim()
+        roles = ((dim,), ()) if self.is_by_panel else ((), (dim,))
+        dimensions = Dimensions({dim: len(labels)}, *roles)
+        table, x, _ = read_new_rows(data, self.recipe, dimensions, {dim: labels})
+        windows = np.zeros(len(table.index), np.int32)
         if self.grouping is not None and (fitted := self.schedule.row_order.groups):
-            if self.grouping.is_positional:
-                raise ValueError(
-                    "The fit was grouped by values that belong to its own rows, so new rows have "
-                    "no group. Assign the keys as columns of both, and group by their names."
-                )
-            new = self.grouping.find_groups(frame)
+            is_frame = isinstance(table, FrameTable) and not isinstance(data, dict)
+            frame = cast(FrameTable, table).frame if is_frame else pd.DataFrame(index=table.index)
+            new = self.grouping.find_new_groups(frame)
             windows = np.append(fitted.keys.get_indexer(new.keys), -1)[new.codes].astype(np.int32)
-        schedule = create_schedule(RowOrder.from_labels(frame.index, None), None)
-        return self._read_regressors(frame), windows, replace(self, schedule=schedule)
-
-    def _read_regressors(self, frame: pd.DataFrame) -> FloatArray:
-        return read_columns(frame, self.regressors, "The model")[np.newaxis]
+        schedule = create_schedule(RowOrder.from_labels(table.index, None), None)
+        return x, windows, replace(self, schedule=schedule)

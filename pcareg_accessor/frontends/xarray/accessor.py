@@ -1,5 +1,6 @@
 """``Dataset.pcareg`` and ``DataArray.pcareg``."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from typing import Unpack, cast
@@ -13,8 +14,10 @@ from ...windows import spec
 from ...windows.indexers import Closed, Duration
 from ...windows.spec import At, TimeOptions, Window, WindowLength, WindowOptions
 from ..base import EstimatorMethods
-from ..target import TargetMethods, TargetOptions
-from .source import DatasetSource, Pool, check_dimension
+from ..dimensions import Pool
+from ..target import TargetMethods
+from ..variables import DataOptions
+from .source import XarraySource, check_dimension
 
 type DatasetFit = Fit[xr.Dataset, xr.DataArray, xr.DataArray]
 type DatasetComparison = Comparison[xr.Dataset, xr.Dataset, DatasetFit]
@@ -24,13 +27,13 @@ type WindowedDataset = EstimatorMethods[xr.Dataset, DatasetFit, DatasetCompariso
 class DimensionWindowMethods[Windowed](ABC):
     """The choice of a window along one dimension of an xarray object."""
 
-    _source: DatasetSource
+    _source: XarraySource
 
     @abstractmethod
-    def _wrap_window(self, source: DatasetSource) -> Windowed: ...
+    def _wrap_window(self, source: XarraySource) -> Windowed: ...
 
     def _add_window(self, dim: Hashable, window: Window, pool: Pool) -> Windowed:
-        return self._wrap_window(DatasetSource(self._source.dataset, dim, window, pool))
+        return self._wrap_window(XarraySource(self._source.data, dim, window, copy.copy(pool)))
 
     def rolling(
         self,
@@ -90,7 +93,7 @@ class DimensionWindowMethods[Windowed](ABC):
         ('time', 'ticker', 'factor')
         """
         lengths: dict[Hashable, object] = dict(dim.items()) if isinstance(dim, Mapping) else {}
-        dims = [name for name in arguments if name in self._source.dataset.dims]
+        dims = [name for name in arguments if name in self._source.data.dims]
         # An option may be named like a dimension. It is the window only if nothing else is.
         for name in [n for n in dims if n not in WindowOptions.__optional_keys__] or (
             [] if lengths else dims
@@ -98,7 +101,7 @@ class DimensionWindowMethods[Windowed](ABC):
             lengths[name] = arguments.pop(name)
         unmatched = [name for name in arguments if name not in WindowOptions.__optional_keys__]
         if not lengths and unmatched:
-            check_dimension(self._source.dataset, unmatched[0], "The window")
+            check_dimension(self._source.data, unmatched[0], "The window")
         if len(lengths) != 1 or not isinstance(dim, Mapping | None):
             raise TypeError("Name one dimension with its window, as in rolling(time=252).")
         ((time_dim, length),), options = lengths.items(), _add_pool(arguments, pool)
@@ -233,15 +236,15 @@ class DatasetAccessor(
 ):
     """``Dataset.pcareg``: an optional window, then an estimator. Other dimensions broadcast.
 
-    With no window, pass ``dim=`` to the estimator if the dimension is not ``"time"``.
+    With no window, pass ``dim=`` to the estimator if the rows are not along time.
     """
 
-    _source: DatasetSource
+    _source: XarraySource
 
     def __init__(self, dataset: xr.Dataset) -> None:
-        super().__init__(DatasetSource(dataset))
+        super().__init__(XarraySource(dataset))
 
-    def _wrap_window(self, source: DatasetSource) -> WindowedDataset:
+    def _wrap_window(self, source: XarraySource) -> WindowedDataset:
         return EstimatorMethods(source)
 
 
@@ -254,7 +257,7 @@ class ArrayMethods(TargetMethods[xr.Dataset, DatasetFit, DatasetComparison]):
         n_components: float,
         scale: bool = True,
         missing: Missing = "drop_rows",
-        **options: Unpack[TargetOptions],
+        **options: Unpack[DataOptions],
     ) -> DatasetFit:
         """Find the principal components of the array along `feature_dim`, in each window.
 
@@ -266,8 +269,8 @@ class ArrayMethods(TargetMethods[xr.Dataset, DatasetFit, DatasetComparison]):
             Standardise the columns within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series or DataArray, optional
-            Row weights, each at least 0, labelled like the target.
+        weights : Series, DataArray or array, optional
+            Row weights, each at least 0. They are matched as `x` is.
         on, dim, feature_dim : label, optional
             As for a DataFrame or a Dataset.
 
@@ -292,20 +295,22 @@ class ArrayMethods(TargetMethods[xr.Dataset, DatasetFit, DatasetComparison]):
         """
         if options.get("feature_dim") is None:
             raise TypeError('pca needs the dimension to decompose, as in feature_dim="ticker".')
-        methods, named = self._bind_options(self._target, options)
-        return methods.pca(
-            self._target, n_components=n_components, scale=scale, missing=missing, **named
+        return self._methods.pca(
+            self._source.target_label,
+            n_components=n_components,
+            scale=scale,
+            missing=missing,
+            **options,
         )
 
 
 class DataArrayAccessor(DimensionWindowMethods[ArrayMethods], ArrayMethods):
     """``DataArray.pcareg``: as for a Dataset, with the array as the target."""
 
-    _source: DatasetSource
+    _source: XarraySource
 
     def __init__(self, array: xr.DataArray) -> None:
-        name = "y" if array.name is None or array.name in array.coords else array.name
-        super().__init__(DatasetSource(array.to_dataset(name=name)), name)
+        super().__init__(XarraySource(array))
 
-    def _wrap_window(self, source: DatasetSource) -> ArrayMethods:
-        return ArrayMethods(source, self._target)
+    def _wrap_window(self, source: XarraySource) -> ArrayMethods:
+        return ArrayMethods(source)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ...engine.spec import FloatArray
 from ...estimation import prediction
-from ...estimation.contenders import Contender
+from ...estimation.compared_methods import ComparedMethod
 from ...estimation.scores import compute_mean_errors
 from ..lookup import LabelOrList
 from . import axes as style
@@ -21,7 +21,7 @@ from .selection import Selection, Terms, compute_quantiles, select_terms
 class ComparisonPlots:
     """The plots of a `Comparison`. Many series are drawn as their median or their sum."""
 
-    def __init__(self, methods: Mapping[str, Contender], terms: pd.Index) -> None:
+    def __init__(self, methods: Mapping[str, ComparedMethod], terms: pd.Index) -> None:
         self._methods, self._terms = list(methods.values()), terms
         self._problem, self._names = methods["ols"].estimates.problem, list(methods)
         self._colors = style.assign_colors([method.estimates.estimator for method in self._methods])

@@ -297,7 +297,7 @@ class FitPlots:
             panel.set_xlabel("component")
             return
         labels = [f"component {i + 1}" for i in range(min(len(fractions), 5))]
-        layers = np.nan_to_num(fractions) + 0 * totals[0]  # NaN only where there is no fit
+        layers = np.where(np.isnan(totals[0]), np.nan, np.nan_to_num(fractions))
         panel.stackplot(selection.times, layers, labels=labels, alpha=0.7)
         coefficients.draw_lines(panel, selection.times, totals[-1:], ["cumulative"], ["black"])
 

@@ -8,7 +8,8 @@ from mpl_toolkits.mplot3d import Axes3D
 
 from ...engine.spec import FloatArray
 from ...estimation.baseline import extract_sample
-from ...estimation.estimates import Estimates, create_estimates
+from ...estimation.covariance import Jackknife
+from ...estimation.estimates import Estimates
 from ...estimators import OLS, PCR, TLS
 from .. import lookup
 from ..base import require_output
@@ -41,13 +42,14 @@ class GeometryData:
         self._executor = estimates.executor
         self._tls = estimator if isinstance(estimator, TLS) else TLS(intercept=estimator.intercept)
         # TLS measures distance after dividing each column by its scale, which is 0 with no error.
-        noise = np.append(self._tls.build_options(problem.regressors).parameters, 1.0)
+        options = self._tls.resolve_labels(problem.regressors).build_options(len(self.names) - 1)
+        noise = np.append(options.parameters, 1.0)
         self.scales = np.sqrt(np.diag(self.covariance)) if self._tls.scale else noise
 
     def compute_normals(self) -> tuple[FloatArray, FloatArray]:
         """Return the OLS and TLS slopes, each with -1 for the target."""
         estimators = OLS(intercept=self._tls.intercept), self._tls
-        methods = (create_estimates(self._executor, estimator) for estimator in estimators)
+        methods = (Estimates(self._executor, estimator, Jackknife()) for estimator in estimators)
         ols, tls = (m.copy_output("params").ravel()[m.options.intercept :] for m in methods)
         if np.isnan([ols, tls]).any():
             raise ValueError(

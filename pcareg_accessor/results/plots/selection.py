@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ...engine.spec import FloatArray
 from ...estimation.problem import Problem
@@ -48,15 +49,18 @@ class Selection:
             times = times or Times(pd.Index(row_order.number_rows()[rows], name="row"))
             group_codes, (time_codes, calendar) = all_codes[rows], build_calendar(times)
             self.times = calendar.local.rename(times.index.name)
+            if isinstance(self.times, xr.CFTimeIndex):  # Matplotlib has no axis for its calendars
+                years = xr.DataArray(self.times.to_numpy()).dt.decimal_year
+                self.times = pd.Index(years.values, name=times.index.name)
         if group is not None:
             indices = lookup.get_group_indices(row_order, group)
             assert keys is not None
             group_codes, keys = pd.Index(indices).get_indexer(pd.Index(group_codes)), keys[indices]
         self._series: slice | list[int] = slice(None)
         if target is not None or coords:
-            panels, targets, _ = problem.labels.select_series(target, coords)
+            panels, targets, _ = problem.labels.locate_series(target, coords)
             self._series = [
-                panel * problem.data.y.shape[1] + index for panel in panels for index in targets
+                panel * problem.data.shape[1] + index for panel in panels for index in targets
             ]
         self._group_codes, self._time_codes = group_codes, time_codes
         self._group_count = 1 if keys is None else len(keys)

@@ -1,10 +1,11 @@
 """The methods of a comparison, which may have windows and regressors of their own."""
 
 from collections.abc import Hashable, Sequence
+from typing import cast
 
 import numpy as np
 
-from ..engine.batches import EVERYTHING, Batch, get_output_indices
+from ..engine.batches import FULL_SLICE, Batch, get_output_indices
 from ..engine.spec import FloatArray
 from ..validation import is_number
 from ..windows.times import TimeLabel
@@ -14,11 +15,12 @@ from .prediction import map_lagged_rows, prepend_intercept
 from .problem import Problem
 
 
-class Contender:
+class ComparedMethod:
     """An `OutputSource` for batches of the comparison's `problem`.
 
-    Its outputs are ``params``, in its own windows with an intercept first; its ``regressors``; and
-    ``aligned_params``, for the comparison's windows and all of its methods' regressors.
+    Its outputs are ``params``, in its own windows with an intercept first; its own ``data``;
+    ``is_centred``, where its R² is about the mean; and ``aligned_params``, for the comparison's
+    series and windows and all of its methods' regressors.
     """
 
     def __init__(
@@ -46,13 +48,19 @@ class Contender:
         return self.estimates.cache_outputs(["params"])
 
     def compute_outputs(self, names: Sequence[str], batch: Batch | None = None) -> list[FloatArray]:
-        own_batch = batch._replace(windows=EVERYTHING) if batch and self.has_own_problem else batch
-        (params,), x = (
-            self.estimates.compute_outputs(["params"], own_batch),
-            self.estimates.problem.data.x,
-        )
-        params = prepend_intercept(params, x.shape[1])
-        computed = {"params": params, "regressors": x if batch is None else x[batch.panels]}
+        own_batch = self._convert_batch(batch) if batch and self.has_own_problem else batch
+        data = self.estimates.problem.data
+        (params,) = self.estimates.compute_outputs(["params"], own_batch)
+        computed = {"params": (params := prepend_intercept(params, data.regressor_count))}
+        if "data" in names:
+            selected = data.select_series(*own_batch[:2]) if own_batch else data
+            computed["data"] = cast(FloatArray, selected)
+        if "is_centred" in names:
+            computed["is_centred"] = np.ones_like(params[0])
+            if not self.estimates.options.intercept:
+                (computed["is_centred"],) = self.estimates.compute_outputs(
+                    ["has_constant"], own_batch
+                )
         if "aligned_params" in names:
             computed["aligned_params"] = self.align_terms(self._align_windows(params, batch))
         return [computed[name] for name in names]
@@ -61,59 +69,32 @@ class Contender:
         """Return `params` for all the methods' regressors, with NaN for those that it lacks."""
         if self._term_indices is None:
             return params
-        return np.concatenate([params, np.nan * params[:1]])[self._term_indices]
+        return np.concatenate([params, np.full_like(params[:1], np.nan)])[self._term_indices]
+
+    def _convert_batch(self, batch: Batch) -> Batch:
+        """Return all the windows of the same series.
+
+        Series that share their regressors are the targets of one panel, and others are a panel
+        each, so the two problems may have these axes the other way round.
+        """
+        if self.estimates.problem.data.shape == self._problem.data.shape:
+            return Batch(batch.panels, batch.targets)
+        return Batch(batch.targets, batch.panels)
 
     def _align_windows(self, params: FloatArray, batch: Batch | None) -> FloatArray:
         """Return the latest coefficients at the row of each of the comparison's windows."""
         if not self.has_own_problem:
             return params
+        if self.estimates.problem.data.shape != self._problem.data.shape:
+            params = params.swapaxes(1, 2)
         schedule = self._problem.schedule
-        indices = get_output_indices(schedule.bounds, batch.windows) if batch else EVERYTHING
+        indices = get_output_indices(schedule.bounds, batch.span) if batch else FULL_SLICE
         if schedule.is_full_sample:
             return params[..., indices]
         data, windows = self.estimates.executor.get_rows(map_lagged_rows(self.estimates.problem, 0))
         assert windows is not None
         windows = windows if schedule.input_rows is None else windows[schedule.input_rows]
         return Rows(data, windows[indices]).align(params)
-
-
-def check_comparable(name: str, fitted: Estimates, problem: Problem) -> None:
-    """Refuse a `Fit` that is not of the same rows and targets as a comparison."""
-    other = fitted.problem
-    for candidate in problem, other:
-        candidate.require_in_memory("A comparison with a Fit")
-    if not fitted.estimator.has_target:
-        raise TypeError(f"estimators[{name!r}] has no target, so it predicts nothing to compare.")
-    own_order, other_order = problem.schedule.row_order, other.schedule.row_order
-    positions = np.arange(len(own_order), dtype=np.int32)
-    differences = {
-        "rows": not own_order.index.equals(other_order.index),
-        "targets": not problem.labels.series.equals(other.labels.series)
-        or problem.data.y.shape != other.data.y.shape,
-    }
-    if not any(differences.values()):
-        differences = {
-            "target values": not np.array_equal(problem.data.y, other.data.y, equal_nan=True),
-            "groups or times": not np.array_equal(
-                own_order.group_offsets, other_order.group_offsets
-            )
-            or not np.array_equal(own_order.sort(positions), other_order.sort(positions)),
-        }
-    for subject in filter(differences.get, differences):
-        raise ValueError(
-            f"estimators[{name!r}] was fitted to other {subject}. Fit it to the same data, y and "
-            "groups."
-        )
-    if other.schedule.is_full_sample != problem.schedule.is_full_sample:
-        raise ValueError(
-            f"estimators[{name!r}] and the comparison must both have windows, or neither: a "
-            "whole-sample fit has seen the rows that it would predict."
-        )
-    if other.schedule.horizon < problem.schedule.horizon:
-        raise ValueError(
-            f"estimators[{name!r}] has horizon={other.schedule.horizon}, so it uses targets that "
-            f"are unknown under horizon={problem.schedule.horizon}. Fit it with that horizon."
-        )
 
 
 def _map_scored_rows(problem: Problem, score_from: TimeLabel | None) -> RowMapping:

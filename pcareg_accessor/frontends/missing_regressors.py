@@ -1,0 +1,76 @@
+"""Report a regressor that has no values, or none at the end, as after a stale download."""
+
+import math
+
+import numpy as np
+
+from ..engine.spec import FloatArray
+from ..estimation.problem import Problem
+from ..validation import emit_warning, format_labels
+from ..windows.schedule import Schedule
+from ..windows.times import format_time
+
+
+def check_regressors(problem: Problem, has_targets: bool) -> None:
+    """Lazy regressors are not checked, and lazy targets are taken to have values."""
+    data, schedule, stale, end = problem.data, problem.schedule, {}, 0
+    if not all(data.shape):
+        return
+    last_row = _find_last_solved_row(schedule)
+    last_time = (last_row or 0) // data.member_count
+    for values, _ in data.x:
+        end += values.shape[1]
+        if not isinstance(values, np.ndarray):
+            continue
+        sample = values[0, :, last_time % values.shape[2], 0].tolist()
+        for j in (j for j, value in enumerate(sample) if not math.isfinite(value)):
+            label = problem.regressors[end - len(sample) + j]
+            has_value = np.isfinite(values[:, j]).any(axis=(0, 2))  # by time
+            if not has_value.any():
+                raise ValueError(
+                    f"The regressor {label!r} has no finite value, so no row is valid. Drop it, or "
+                    "name the regressors in x."
+                )
+            stale[label] = np.broadcast_to(has_value, data.time_count)
+    if stale and has_targets and last_row is not None and schedule.window is not None:
+        _report_stale_regressors(problem, last_row, stale)
+
+
+def _find_last_solved_row(schedule: Schedule) -> int | None:
+    """Return an input row at the latest time that has a window, or the last if it has no time."""
+    row_order, rows = schedule.row_order, schedule.input_rows
+    if not len(schedule):
+        return None
+    if row_order.times is None or (rows is None and row_order.order is None):
+        return len(row_order) - 1 if rows is None else int(rows[-1])
+    ticks = row_order.times.ticks
+    return int(ticks.argmax() if rows is None else rows[ticks[rows].argmax()])
+
+
+def _report_stale_regressors(
+    problem: Problem, last_row: int, has_values: dict[object, np.ndarray]
+) -> None:
+    row_order, size = problem.schedule.row_order, problem.data.member_count
+    if row_order.times is None and row_order.groups is not None:
+        return
+    ticks = np.arange(len(row_order)) if row_order.times is None else row_order.times.ticks
+    last_tick, ticks = ticks[last_row], ticks[::size]
+    y: FloatArray = problem.data.y.values
+    is_last = ticks == last_tick
+    if isinstance(y, np.ndarray) and not np.isfinite(y[:, :, is_last[-y.shape[2] :]]).any():
+        return
+    labels, last_rows = row_order.times.labels if row_order.times else row_order.index, {}
+    for label, has_value in has_values.items():
+        if (
+            len(times := np.flatnonzero(has_value & (ticks <= last_tick)))
+            and not is_last[times].any()
+        ):
+            last_rows[label] = times[ticks[times].argmax()] * size
+    if last_rows:
+        first, row = next(iter(last_rows.items()))
+        emit_warning(
+            f"The targets have values on {format_time(labels[last_row])}, the last time solved, "
+            f"but {format_labels(last_rows, 3)} in x does not: the last value of {first!r} is on "
+            f"{format_time(labels[row])}. Later windows have no newer rows. Update x, or drop the "
+            "rows after that."
+        )
