@@ -77,10 +77,10 @@ def measure_scaling():
     }
     yield _measure_cost_ratio("xarray for pandas", clean, cube)
     for scattered, kind in (False, "listings and delistings"), (True, "scattered at random"):
-        gappy = build_wide_calls(
+        incomplete = build_wide_calls(
             datasets.remove_values(frame, ys, scattered), ys, xs, min_periods=120
         )
-        yield _measure_cost_ratio(f"25% missing: {kind}", clean, gappy)
+        yield _measure_cost_ratio(f"25% missing: {kind}", clean, incomplete)
     more = build_wide_calls(*datasets.make_wide_frame(5040, 5000, 3), min_periods=120)
     yield _measure_cost_ratio("5,000 targets for 500", clean, more)
     more = build_wide_calls(*datasets.make_wide_frame(50_400, 500, 3), min_periods=120)

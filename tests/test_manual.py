@@ -37,8 +37,8 @@ def enter_data_directory(tmp_path, monkeypatch):
 )
 def test_snippets(page, capsys):
     names = {}
-    for code, shown in SNIPPET.findall(page.read_text("utf-8")):
-        exec(compile(code, str(page), "exec"), names)
+    for snippet, shown in SNIPPET.findall(page.read_text("utf-8")):
+        exec(compile(snippet, str(page), "exec"), names)
         printed = capsys.readouterr().out
         assert not shown or printed.split() == shown.split()
 
@@ -85,8 +85,8 @@ def test_examples(script, capsys):
 
 def test_recipes_match_direct_computations():
     names = {}
-    for code, _ in SNIPPET.findall((ROOT / "docs/recipes.md").read_text("utf-8")):
-        exec(code, names)
+    for snippet, _ in SNIPPET.findall((ROOT / "docs/recipes.md").read_text("utf-8")):
+        exec(snippet, names)
     year = names["returns"].assign(SPY=names["market"])[-252:]
     betas = year.cov()["SPY"].drop("SPY") / year["SPY"].var()
     assert_close(names["today"].iloc[0], betas)

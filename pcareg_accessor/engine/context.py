@@ -18,7 +18,7 @@ class WindowContext(NamedTuple):
     reader: Reference[Reader]
     window: Reference[WindowCorrelation]
     options: Reference[SolverOptions]
-    plan: Reference[BufferSizes]
+    sizes: Reference[BufferSizes]
     solver_address: int
     aggregator_address: int
     hook_addresses: tuple[int, int]  # of the solver's `RefitHooks`, or 0

@@ -100,8 +100,11 @@ def _build_block_table(
     counts = [data.shape[2] // length for length in lengths]
     source_count = max(stage.source_count for stage in plan.stages)
     moments = np.zeros((source_count, *data.shape[:2], sum(counts), size)).transpose(0, 4, 1, 2, 3)
-    layout, fields = plan.workload.layout._replace(size=size), np.arange(size, dtype=np.int32)
-    workload = plan.workload._replace(layout=layout, field_count=size)
+    layout, fields = (
+        plan.workload.output_layout._replace(size=size),
+        np.arange(size, dtype=np.int32),
+    )
+    workload = plan.workload._replace(output_layout=layout, field_count=size)
     sizes = plan.sizes._replace(write_interval=1)
     for source, level in product(range(source_count), range(level_count)):
         if source != LEVELS and not workload.options.joint:

@@ -56,8 +56,8 @@ class CompiledProgram(NamedTuple):
 
     regressor_count: int
     options: SolverOptions
-    layout: OutputLayout
-    plan: BufferSizes
+    output_layout: OutputLayout
+    sizes: BufferSizes
     solver_address: int
     aggregator_address: int
     transform_address: int
@@ -79,13 +79,13 @@ class Task(NamedTuple):
     cancelled: Annotated[BoolArray, 1]
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     """Return the vectors that `run_jobs` allocates, before the workspaces of the stages."""
     k, q = workload.regressor_count, workload.target_count
-    states = (2 + STACK + plan.stack_depth) * get_state_size(k, q)
-    records = q * (workload.layout.size + plan.write_interval * (workload.field_count + 1))
-    cache = (1 + plan.cache_capacity) * (k + q + 1)
-    job = PANEL + 2 * q + LOCATION_SIZE * (k + q + 1) + 3 * plan.maximum_steps
+    states = (2 + STACK + sizes.stack_depth) * get_state_size(k, q)
+    records = q * (workload.output_layout.size + sizes.write_interval * (workload.field_count + 1))
+    cache = (1 + sizes.cache_capacity) * (k + q + 1)
+    job = PANEL + 2 * q + LOCATION_SIZE * (k + q + 1) + 3 * sizes.maximum_steps
     return job + 2 * (k + 1) + states + cache + records + get_correlation_size(k, q)
 
 
@@ -98,35 +98,35 @@ def run_jobs(
     workspace: MatrixBuffer,
 ) -> None:
     """Fit the jobs one tile at a time. A tile has a job in each lane."""
-    plan, width = program.plan, get_width(workspace)
+    sizes, width = program.sizes, get_width(workspace)
     k, q = program.regressor_count, (task.jobs.shape[1] - PANEL) // 2
     state_size = get_state_size(k, q)
     job, unused = allocate_buffer(workspace, 1, PANEL + 2 * q)
     columns, unused = allocate_buffer(unused, k + q + 1, LOCATION_SIZE)
     differences, unused = allocate_buffer(unused, 1, k + 1)
     is_included, unused = allocate_buffer(unused, 1, k + 1)
-    window_indices, unused = allocate_buffer(unused, 3, plan.maximum_steps)
+    window_indices, unused = allocate_buffer(unused, 3, sizes.maximum_steps)
     starts, ends = get_subbuffer(window_indices, 1, 0), get_subbuffer(window_indices, 2, 0)
     loaded, unused = allocate_buffer(unused, 2, state_size)
-    states, unused = allocate_buffer(unused, STACK + plan.stack_depth, state_size)
-    cache, unused = allocate_buffer(unused, 1 + plan.cache_capacity, k + q + rows.has_weights)
-    records, unused = allocate_buffer(unused, q, program.layout.size)
+    states, unused = allocate_buffer(unused, STACK + sizes.stack_depth, state_size)
+    cache, unused = allocate_buffer(unused, 1 + sizes.cache_capacity, k + q + rows.has_weights)
+    records, unused = allocate_buffer(unused, q, program.output_layout.size)
     pending, unused = allocate_buffer(
-        unused, plan.write_interval, q * (len(destination.fields) + 1)
+        unused, sizes.write_interval, q * (len(destination.fields) + 1)
     )
 
     decay_rate, drops_columns = 1 / rows.halflife, program.options.drops_columns
-    sizes = create_reference(
+    moment_layout = create_reference(
         MomentLayout(k, q, state_size, decay_rate, differences, drops_columns, is_included), unused
     )
     series = get_subbuffer(job, 0, PANEL)
     reader = Reader(
         create_reference(rows, unused),
-        sizes,
+        moment_layout,
         series,
         columns,
         loaded,
-        plan.block_length,
+        sizes.block_length,
         program.source,
         program.transform_address,
         cache,
@@ -134,14 +134,14 @@ def run_jobs(
         0,
     )
     window, unused = allocate_correlation(
-        sizes, create_reference(program.layout, unused), states, unused
+        moment_layout, create_reference(program.output_layout, unused), states, unused
     )
     context = create_reference(
         WindowContext(
             reader=create_reference(reader, unused),
             window=create_reference(window, unused),
             options=create_reference(program.options, unused),
-            plan=create_reference(plan, unused),
+            sizes=create_reference(sizes, unused),
             solver_address=program.solver_address,
             aggregator_address=program.aggregator_address,
             hook_addresses=program.hook_addresses,
@@ -156,7 +156,7 @@ def run_jobs(
         ),
         unused,
     )
-    aggregator = SlidingAggregator(states, plan.stack_depth, starts, ends)
+    aggregator = SlidingAggregator(states, sizes.stack_depth, starts, ends)
     compiled, bounds = create_reference(program, unused), create_reference(windows, unused)
     result = create_reference(destination, unused)
 
@@ -170,9 +170,11 @@ def run_jobs(
             context.step = step
             fit_window(context, aggregator, compiled, bounds, workspace)
             count_statuses(context, job, task.status_counts)
-            buffer_outputs(result, records, sizes.q, get_subbuffer(pending, pending_count, 0))
+            buffer_outputs(
+                result, records, moment_layout.q, get_subbuffer(pending, pending_count, 0)
+            )
             pending_count += 1
-            if pending_count == plan.write_interval or step == context.step_count - 1:
+            if pending_count == sizes.write_interval or step == context.step_count - 1:
                 write_outputs(result, tile, job, pending, step + 1 - pending_count, pending_count)
                 pending_count = 0
 
@@ -205,7 +207,7 @@ def load_jobs(
     origin, is_used = context.starts[0], job[STEP_COUNT] > step_count // 2
     progress = where(is_used, context.ends[step_count // 2] - origin, 0.0)
     row_count = int(reduce_maximum(context.ends[step_count - 1] - origin))
-    if row_count > context.plan.cache_capacity or reduce_any(
+    if row_count > context.sizes.cache_capacity or reduce_any(
         is_used & (progress != reduce_maximum(progress))
     ):
         row_count = 0

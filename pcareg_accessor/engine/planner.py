@@ -60,7 +60,7 @@ def build_plan(
         window_length,
         program.solver,
         program.options,
-        program.layout,
+        program.output_layout,
         len(program.fields),
     )
     variant = choose_variant(workload)
@@ -170,7 +170,7 @@ def compile_plan(
     compiled = kernel.CompiledProgram(
         workload.regressor_count,
         workload.options,
-        workload.layout,
+        workload.output_layout,
         sizes,
         compile_to_address(workload.solver.solve, call_solver, variant),
         compile_to_address(advance_aggregator, call_advance_aggregator, variant),

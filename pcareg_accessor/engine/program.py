@@ -51,7 +51,7 @@ class Workload(NamedTuple):
     window_length: float  # a typical one, in rows
     solver: Solver
     options: SolverOptions
-    layout: OutputLayout
+    output_layout: OutputLayout
     field_count: int  # that the pass returns
 
 
@@ -93,7 +93,7 @@ class Program:
     solver: Solver
     stages: tuple[Stage, ...]
     options: SolverOptions
-    layout: OutputLayout
+    output_layout: OutputLayout
     fields: IndexArray  # the record offsets to return
     with_statuses: bool = False
     first_target_only: bool = False  # for fields that all the targets share

@@ -102,13 +102,13 @@ def fit_statsmodels(
 class _CheckedFits(NamedTuple):
     indices: tuple[OffsetArray, ...]  # panels, targets, output indices
     params: FloatArray
-    gaps: FloatArray  # relative differences
+    relative_differences: FloatArray
 
     def scatter(self, shape: tuple[int, ...]) -> FloatArray:
-        """Return the coefficients and then the gaps, as (field, panel, target, window)."""
+        """Return the coefficients and then the relative differences, as (field, panel, target, window)."""
         result = np.full((len(self.params) + 1, *shape), np.nan)
         result[:, self.indices[0], self.indices[1], self.indices[2]] = np.vstack(
-            [self.params, self.gaps]
+            [self.params, self.relative_differences]
         )
         return result
 
@@ -128,7 +128,7 @@ class Baseline:
         problem = ols.problem
         self._shape = *problem.data.shape[:2], len(problem.schedule)
         self._lazy_fields = None
-        self.gap: float | FloatArray
+        self.largest_difference: float | FloatArray
         if problem.is_lazy:
             fraction = maximum_fits / max(math.prod(self._shape), 1)
             check = partial(_check_chunk, ols.build_program(["params"]), fraction)
@@ -136,22 +136,27 @@ class Baseline:
                 check, problem.schedule.bounds, len(ols.terms) + 1, False, False
             )
             largest = np.where(fields[-1] >= 0, fields[-1], -1).max()
-            self._lazy_fields, self.gap = fields, np.where(largest >= 0, largest, np.nan)
+            self._lazy_fields, self.largest_difference = (
+                fields,
+                np.where(largest >= 0, largest, np.nan),
+            )
             return
         bounds, (statuses,) = problem.schedule.bounds, ols.compute_outputs(["status"])
         windows, self.solved_count = _choose_fits(statuses <= WEAK, bounds, maximum_fits)
         indices = *windows[:2], problem.schedule.output_indices[windows[2]].astype(np.int64)
         expected = ols.take_output("params", indices)
         description = "statsmodels" if problem.validate else None
-        params, gaps, unexplained = _check_fits(
+        params, relative_differences, unexplained = _check_fits(
             problem.data, bounds, windows, expected, description
         )
-        self._checked = _CheckedFits(indices, params, gaps)
-        self.fitted_count = len(gaps)
-        self.gap = float(gaps.max()) if self.fitted_count else math.nan
+        self._checked = _CheckedFits(indices, params, relative_differences)
+        self.fitted_count = len(relative_differences)
+        self.largest_difference = (
+            float(relative_differences.max()) if self.fitted_count else math.nan
+        )
         if unexplained.any() and problem.validate:
             emit_warning(
-                f"statsmodels' OLS differs from this package's by {gaps[unexplained].max():.1e} "
+                f"statsmodels' OLS differs from this package's by {relative_differences[unexplained].max():.1e} "
                 "of the largest coefficient, which exceeds rounding error. Please report it."
             )
 
@@ -188,13 +193,13 @@ def _check_fits(
     expected: FloatArray,
     description: str | None,
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
-    """Return statsmodels' coefficients, their relative gaps, and which exceed rounding error."""
+    """Return statsmodels' coefficients, their relative differences, and which exceed rounding error."""
     intercept = len(expected) > data.regressor_count
     params, tolerances = np.empty_like(expected), np.empty(expected.shape[1])
     for i in track_progress(range(len(tolerances)), description):
         _, x, y, weights = extract_sample(data, bounds, *(int(axis[i]) for axis in windows))
         model = _build_model(y, _build_design(x, intercept), weights, intercept)
-        # On price levels statsmodels warns of a low rank; the gap reports its error.
+        # On price levels statsmodels warns of a low rank; the difference shows its error.
         with _WARNING_FILTER_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
             params[:, i] = model.fit().params
@@ -203,8 +208,14 @@ def _check_fits(
             size = max(np.linalg.norm(model.wendog) / largest, abs(params[:, i]).max())
             tolerances[i] = 1e-14 * (largest / smallest) ** 2 * size
     differences = abs(params - expected).max(axis=0, initial=0)
-    gaps = differences / np.maximum(abs(params).max(axis=0, initial=0), np.finfo(float).tiny)
-    return params, gaps, (gaps > WARNING_THRESHOLD) & (differences > tolerances)
+    relative_differences = differences / np.maximum(
+        abs(params).max(axis=0, initial=0), np.finfo(float).tiny
+    )
+    return (
+        params,
+        relative_differences,
+        (relative_differences > WARNING_THRESHOLD) & (differences > tolerances),
+    )
 
 
 def _check_chunk(program: Program, fraction: float, bounds: Bounds, data: Data) -> FloatArray:

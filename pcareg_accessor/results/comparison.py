@@ -150,7 +150,7 @@ class Comparison[ByTerm = AnyTable, Scores = pd.DataFrame | xr.Dataset, FitType 
     @property
     def statsmodels_gap(self) -> float:
         """The largest difference from this package's OLS, relative to the largest coefficient."""
-        return cast(float, self._baseline.gap)
+        return cast(float, self._baseline.largest_difference)
 
     @cached_property
     def _fits(self) -> dict[str, FitType]:

@@ -123,7 +123,7 @@ def _compute_median(values: FloatArray) -> FloatArray:
 
 def _describe_statuses(estimates: Estimates) -> str:
     (statuses,) = estimates.compute_outputs(["status"])
-    counts = {name: np.count_nonzero(statuses == code) for code, name in enumerate(STATUSES)}
+    counts = {name: np.count_nonzero(statuses == i) for i, name in enumerate(STATUSES)}
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
@@ -257,7 +257,7 @@ def _describe_baseline(baseline: Baseline) -> str:
     )
     return (
         f"statsmodels fitted {count} {baseline.solved_count:,} windows; the largest relative "
-        f"difference from the ols column is {baseline.gap:.1e}."
+        f"difference from the ols column is {baseline.largest_difference:.1e}."
     )
 
 

@@ -139,19 +139,19 @@ def test_outlier_with_negligible_weight_does_not_reduce_precision():
 
 @pytest.mark.parametrize("k", [2, 6])
 @pytest.mark.parametrize("target_entry", [1e-2, 1e-4, 1e-6])
-@pytest.mark.parametrize("gap", [0.5, 1e-3])
-def test_ill_conditioned_tls_matches_exact_solution(k, target_entry, gap):
-    """`target_entry` belongs to the normal, and `gap` separates the two least eigenvalues."""
+@pytest.mark.parametrize("eigenvalue_gap", [0.5, 1e-3])
+def test_ill_conditioned_tls_matches_exact_solution(k, target_entry, eigenvalue_gap):
+    """`target_entry` belongs to the normal, and `eigenvalue_gap` separates the two least eigenvalues."""
     rng = np.random.default_rng(k)
     directions = rng.normal(size=(k + 1, k + 1))
     directions[-1, 0] = target_entry
     vectors = np.linalg.qr(directions)[0]
     scores = np.linalg.qr(np.column_stack([np.ones(40), rng.normal(size=(40, k + 1))]))[0][:, 1:]
-    rows = scores * np.sqrt([1, 1 + gap, *range(2, k + 1)]) @ vectors.T
+    rows = scores * np.sqrt([1, 1 + eigenvalue_gap, *range(2, k + 1)]) @ vectors.T
     actual = pd.DataFrame(rows).pcareg.tls(k)[1:]
-    # Rounding the moments alone moves the slopes by about 1e-16 / (lean * gap).
+    # Rounding the moments alone moves the slopes by about 1e-16 / (target_entry * eigenvalue_gap).
     assert_close(
         actual,
         oracles.compute_exact_slopes(TLS(), rows[:, :-1], rows[:, -1]),
-        1e-14 / (target_entry * gap),
+        1e-14 / (target_entry * eigenvalue_gap),
     )

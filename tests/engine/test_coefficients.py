@@ -99,7 +99,7 @@ def test_many_regressors_match_oracle(estimator, k):
 
 @parametrize_estimator
 def test_targets_with_different_gaps_match_oracle(estimator):
-    """Complete, absent and gappy targets take different routes through the engine."""
+    """Complete, empty and partially missing targets take different routes through the engine."""
     y = [f"y{i}" for i in range(29)]
     frame = make_returns(70, y=y)
     for i, name in enumerate(y[5:]):

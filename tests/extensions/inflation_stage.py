@@ -14,7 +14,7 @@ def estimate_cost(workload):
 def run_stage(context, workspace):
     for t in range(context.window.q):
         for j in range(context.window.k + 1):
-            context.outputs[t, context.window.layout.standard_errors + j] *= 2.0
+            context.outputs[t, context.window.output_layout.standard_errors + j] *= 2.0
 
 
 STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -48,8 +48,8 @@ def iterate_pooled_windows(panel, min_periods=None, **window):
     needs_all_dates = min_periods is None and isinstance(window.get("window"), int)
     for members, decay in oracles.list_window_members(dates, **window):
         rows = valid[valid["time"].isin(dates[members])].sort_values("time", kind="stable")
-        is_short = needs_all_dates and len(members) < window["window"]
-        if is_short or len(rows) < (min_periods or 20):
+        has_too_few_times = needs_all_dates and len(members) < window["window"]
+        if has_too_few_times or len(rows) < (min_periods or 20):
             yield None
         else:
             yield rows.assign(w=rows["w"] * rows["time"].map(pd.Series(decay, dates[members])))

@@ -95,8 +95,10 @@ def test_ewm_is_stale_after_one_halflife(interface, halflife):
     accessor, target = build_accessor(interface, frame, halflife=halflife)
     fit = accessor.fit(PCR(2), target, X)
     rows = np.arange(90)
-    is_old = rows > 45 if halflife == 6 else frame.index - frame.index[39] > pd.Timedelta(halflife)
-    is_stale = is_old & (rows < 65)
+    exceeds_halflife = (
+        rows > 45 if halflife == 6 else frame.index - frame.index[39] > pd.Timedelta(halflife)
+    )
+    is_stale = exceeds_halflife & (rows < 65)
     assert ((arrange_by_target(interface, fit.status)[1, :, 0] == "stale") == is_stale).all()
     for result in fit.params, fit.bse, fit.rsquared, fit.x_loadings, fit.n_components:
         values = arrange_by_target(interface, result)[1]

@@ -13,7 +13,7 @@ from ..spec import WEAK
 
 @kernel
 def clear_covariances(context: Reference[WindowContext], records: MatrixBuffer) -> None:
-    output_layout, term_count = context.window.layout, context.window.k + 1
+    output_layout, term_count = context.window.output_layout, context.window.k + 1
     for t in range(context.window.q):
         for j in range(term_count):
             records[t, output_layout.standard_errors + j] = 0.0
@@ -29,7 +29,7 @@ def add_outer_product(
     vector: MatrixBuffer,
     factor: FloatVector,
 ) -> None:
-    output_layout, term_count = context.window.layout, context.window.k + 1
+    output_layout, term_count = context.window.output_layout, context.window.k + 1
     variances = get_subbuffer(record, 0, output_layout.standard_errors)
     covariance = get_subbuffer(record, 0, output_layout.covariance)
     for i in range(term_count):
@@ -51,7 +51,7 @@ def finish_covariance(
 
     Otherwise a NaN or negative variance becomes inf, for the reason ``INFINITE_CAUSES[cause]``.
     """
-    output_layout, term_count = context.window.layout, context.window.k + 1
+    output_layout, term_count = context.window.output_layout, context.window.k + 1
     record = get_subbuffer(context.outputs, t, 0)
     errors = get_subbuffer(record, 0, output_layout.standard_errors)
     nan_if_failed = where(record[STATUS] <= WEAK, 0.0, np.nan)

@@ -42,9 +42,9 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
     return links.reshape(2 * len(links), 1, 1, row_count + 1)
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return get_influence_size(workload) + workload.target_count * (
-        workload.regressor_count + 1 + workload.layout.size
+        workload.regressor_count + 1 + workload.output_layout.size
     )
 
 
@@ -53,7 +53,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    window, outputs, output_layout = context.window, context.outputs, context.window.layout
+    window, outputs, output_layout = context.window, context.outputs, context.window.output_layout
     errors_offset, covariance_offset = output_layout.standard_errors, output_layout.covariance
     term_count, row_count = window.k + 1, window.moments[COUNT]
     influence, workspace = prepare_influence(context, workspace)

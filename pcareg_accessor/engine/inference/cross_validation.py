@@ -33,15 +33,15 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
     return compute_block_edges(data, bounds, options, FOLD_COUNT, purge, weighted)
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
-    k, q, output_layout = workload.regressor_count, workload.target_count, workload.layout
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
+    k, q, output_layout = workload.regressor_count, workload.target_count, workload.output_layout
     component_count, state_size = workload.options.component_count, get_state_size(k, q)
     return (
-        blocks.get_blocks_size(FOLD_COUNT, workload.options.horizon > 1, state_size, plan)
+        blocks.get_blocks_size(FOLD_COUNT, workload.options.horizon > 1, state_size, sizes)
         + state_size
         + q * (output_layout.components + component_count * (output_layout.component_size + 1) + 1)
         + 2 * get_correlation_size(k, q)
-        + max(3 * k, coefficients.get_workspace_size(workload, plan))
+        + max(3 * k, coefficients.get_workspace_size(workload, sizes))
     )
 
 
@@ -51,7 +51,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    moment_layout, output_layout = context.reader.layout, context.window.layout
+    moment_layout, output_layout = context.reader.moment_layout, context.window.output_layout
     options = create_reference(context.options, workspace)
     options.min_rows, options.with_components = options.min_refit_rows, True
     q, decay_rate = moment_layout.q, moment_layout.decay_rate
@@ -110,7 +110,7 @@ def _add_held_out_errors(
     workspace: MatrixBuffer,
 ) -> None:
     """Add the squared error in `test` of the refit's first 0 to `maximum_count` components."""
-    k, output_layout, columns = test.k, test.layout, test.columns
+    k, output_layout, columns = test.k, test.output_layout, test.columns
     scales = get_subbuffer(refit, 0, output_layout.scales)
     slopes, workspace = allocate_buffer(workspace, 1, k)
     bias = columns[MEAN, k + t] - refit[output_layout.centres + k]

@@ -44,7 +44,7 @@ def describe_interval(
         ratio = sqrt(fit_squares / refit_squares)
         ratios[g] = where(product < 0.0, -ratio, ratio)
         mean_ratio += deviations[g, term_count] * ratios[g] / block_count
-    terms = get_subbuffer(record, 0, window.layout.interval_terms)
+    terms = get_subbuffer(record, 0, window.output_layout.interval_terms)
     factor = (block_count - 1.0) / block_count
     for j in range(term_count):
         mean = variance = covariance = 0.0

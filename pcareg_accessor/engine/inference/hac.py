@@ -18,7 +18,7 @@ from .accumulation import add_outer_product, clear_covariances, finish_covarianc
 from .influence import compute_influence, estimate_row_cost, get_influence_size, prepare_influence
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     value_count = workload.target_count * (workload.regressor_count + 1)
     return get_influence_size(workload) + (workload.options.lag_count + 2) * value_count
 

@@ -43,14 +43,14 @@ def prepare_indices(data: Data, bounds: Bounds, options: SolverOptions) -> Index
     return compute_block_edges(data, bounds, options, BLOCK_COUNT, 0, True)
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     k, q = workload.regressor_count, workload.target_count
     return (
-        blocks.get_blocks_size(BLOCK_COUNT, False, get_state_size(k, q), plan)
+        blocks.get_blocks_size(BLOCK_COUNT, False, get_state_size(k, q), sizes)
         + get_state_size(k, q)
-        + q * (workload.layout.standard_errors + 1 + BLOCK_COUNT * (k + 2))
+        + q * (workload.output_layout.standard_errors + 1 + BLOCK_COUNT * (k + 2))
         + get_correlation_size(k, q)
-        + max(coefficients.get_workspace_size(workload, plan), 2 * (k + 1), BLOCK_COUNT)
+        + max(coefficients.get_workspace_size(workload, sizes), 2 * (k + 1), BLOCK_COUNT)
     )
 
 
@@ -60,7 +60,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    moment_layout, output_layout = context.reader.layout, context.window.layout
+    moment_layout, output_layout = context.reader.moment_layout, context.window.output_layout
     options = create_reference(context.options, workspace)
     options.min_rows, options.variance_fraction = options.min_refit_rows, np.inf
     options.is_refit, options.with_components, options.with_identification = True, False, False

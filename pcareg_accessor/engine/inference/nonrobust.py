@@ -13,7 +13,7 @@ from ..spec import BufferSizes
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 2 * workload.regressor_count**2 + workload.regressor_count + 1
 
 

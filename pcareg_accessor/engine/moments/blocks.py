@@ -27,26 +27,28 @@ class Blocks(NamedTuple):
 
 
 @inlined
-def _get_sizes(count: int, purged: bool, plan: BufferSizes) -> tuple[int, int]:
+def _get_sizes(count: int, purged: bool, sizes: BufferSizes) -> tuple[int, int]:
     """Return the number of aggregators and their depth."""
     aggregator_count = 3 * count if purged else count
-    return aggregator_count, min(max(plan.stack_capacity // aggregator_count, 2), plan.stack_depth)
+    return aggregator_count, min(
+        max(sizes.stack_capacity // aggregator_count, 2), sizes.stack_depth
+    )
 
 
-def get_blocks_size(count: int, purged: bool, state_size: int, plan: BufferSizes) -> int:
+def get_blocks_size(count: int, purged: bool, state_size: int, sizes: BufferSizes) -> int:
     """Return the workspace that `allocate_blocks` takes."""
-    aggregator_count, depth = _get_sizes(count, purged, plan)
+    aggregator_count, depth = _get_sizes(count, purged, sizes)
     state_count = aggregator_count * (STACK + depth) + 2 * (count + 1)
-    return (aggregator_count + 1) * plan.maximum_steps + state_count * state_size
+    return (aggregator_count + 1) * sizes.maximum_steps + state_count * state_size
 
 
 @kernel
 def allocate_blocks(
     context: Reference[WindowContext], count: int, purged: bool, workspace: MatrixBuffer
 ) -> tuple[Blocks, MatrixBuffer]:
-    aggregator_count, depth = _get_sizes(count, purged, context.plan)
-    size = context.reader.layout.state_size
-    edges, workspace = allocate_buffer(workspace, aggregator_count + 1, context.plan.maximum_steps)
+    aggregator_count, depth = _get_sizes(count, purged, context.sizes)
+    size = context.reader.moment_layout.state_size
+    edges, workspace = allocate_buffer(workspace, aggregator_count + 1, context.sizes.maximum_steps)
     states, workspace = allocate_buffer(workspace, aggregator_count * (STACK + depth), size)
     prefixes, workspace = allocate_buffer(workspace, count + 1, size)
     suffixes, workspace = allocate_buffer(workspace, count + 1, size)
@@ -72,7 +74,7 @@ def get_block_moments(blocks: Reference[Blocks], index: int, step: int) -> Matri
 @kernel
 def advance_blocks(blocks: Reference[Blocks], context: Reference[WindowContext]) -> None:
     """Move every block to the current window."""
-    n, step, moment_layout = blocks.block_count, context.step, context.reader.layout
+    n, step, moment_layout = blocks.block_count, context.step, context.reader.moment_layout
     aggregator_count = 3 * n if blocks.purged else n
     if step == 0:
         for later_step in range(context.step_count):
@@ -108,4 +110,4 @@ def merge_other_blocks(
     if blocks.purged:
         before = get_block_moments(blocks, blocks.block_count + first, context.step)
         after = get_block_moments(blocks, 2 * blocks.block_count + end - 1, context.step)
-    merge_states(out, before, after, context.reader.layout)
+    merge_states(out, before, after, context.reader.moment_layout)

@@ -31,11 +31,11 @@ def find_second_rows(data: Data, bounds: Bounds, options: SolverOptions) -> Inde
     return np.broadcast_to(starts, (1, *data.shape[:2], len(bounds.start)))
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     """Return the workspace that `sum_residual_squares` takes."""
     k, q = workload.regressor_count, workload.target_count
-    states = (STACK + plan.stack_depth) * get_state_size(k, q)
-    return q + plan.maximum_steps + states + get_correlation_size(k, q) + 2 * k
+    states = (STACK + sizes.stack_depth) * get_state_size(k, q)
+    return q + sizes.maximum_steps + states + get_correlation_size(k, q) + 2 * k
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -51,15 +51,15 @@ def sum_residual_squares(
 
     `source` is LEVELS, DIFFERENCES or LAGS. The stage's indices must come from `find_second_rows`.
     """
-    moment_layout, output_layout = context.reader.layout, context.window.layout
-    plan, step, state_size = context.plan, context.step, moment_layout.state_size
+    moment_layout, output_layout = context.reader.moment_layout, context.window.output_layout
+    sizes, step, state_size = context.sizes, context.step, moment_layout.state_size
     squares, workspace = allocate_buffer(workspace, 1, moment_layout.q)
-    starts, workspace = allocate_buffer(workspace, 1, plan.maximum_steps)
-    states, workspace = allocate_buffer(workspace, STACK + plan.stack_depth, state_size)
+    starts, workspace = allocate_buffer(workspace, 1, sizes.maximum_steps)
+    states, workspace = allocate_buffer(workspace, STACK + sizes.stack_depth, state_size)
     if step == 0:
         for later_step in range(context.step_count):
             starts[later_step] = gather_stage_index(context, 0, later_step)
-    aggregator = SlidingAggregator(states, plan.stack_depth, starts, context.ends)
+    aggregator = SlidingAggregator(states, sizes.stack_depth, starts, context.ends)
     reader = create_reference(context.reader, workspace)
     reader.source = source
     call_advance_aggregator(

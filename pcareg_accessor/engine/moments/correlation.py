@@ -25,8 +25,8 @@ class WindowCorrelation(NamedTuple):
     correlation: MatrixBuffer  # (column, regressor), written only up to the diagonal
     columns: MatrixBuffer
     moments: MatrixBuffer
-    layout: Reference[OutputLayout]
-    sizes: Reference[MomentLayout]
+    output_layout: Reference[OutputLayout]
+    moment_layout: Reference[MomentLayout]
 
 
 def get_correlation_size(k: int, q: int) -> int:
@@ -71,14 +71,14 @@ def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -
             correlation[column, j] = product * inverse * columns[INVERSE_NORM, j]
         correlation[column, earlier_count] = where(in_range, 1.0, 0.0)
         offset += earlier_count + 3
-    if window.sizes.drops_columns:
+    if window.moment_layout.drops_columns:
         _clear_dropped_columns(window)
 
 
 @kernel
 def _clear_dropped_columns(window: Reference[WindowCorrelation]) -> None:
     """Zero the correlations and statistics of each regressor that is not `is_included`."""
-    k, correlation, is_included = window.k, window.correlation, window.sizes.is_included
+    k, correlation, is_included = window.k, window.correlation, window.moment_layout.is_included
     for i in range(k + window.q):
         has_row = is_included[min(i, k - 1)] + int(i >= k) > 0.0
         for j in range(min(i + 1, k)):

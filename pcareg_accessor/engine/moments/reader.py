@@ -52,7 +52,7 @@ class Reader(NamedTuple):
     """The rows, and the regression that each lane is working on."""
 
     rows: Reference[RowArrays]
-    layout: Reference[MomentLayout]
+    moment_layout: Reference[MomentLayout]
     series: MatrixBuffer  # the panel and the target of each of the job's series
     columns: MatrixBuffer  # the location of each regressor and target, and of any weights
     loaded: MatrixBuffer  # the state that was last loaded, and then a temporary one
@@ -72,7 +72,7 @@ def call_transform_row(address: int, reader: Reference[Reader], row: FloatVector
 @inlined
 def locate_columns(reader: Reference[Reader]) -> None:
     """Find the columns of each lane's series in memory."""
-    rows, series, k, q = reader.rows, reader.series, reader.layout.k, reader.layout.q
+    rows, series, k, q = reader.rows, reader.series, reader.moment_layout.k, reader.moment_layout.q
     arrays, array, position = rows.arrays, 0, 0
     for column in range(k + q + rows.has_weights):
         is_target = k <= column < k + q
@@ -95,7 +95,7 @@ def gather_row(reader: Reference[Reader], row: FloatVector, out: MatrixBuffer) -
     index = gather(rows.order, (row,)) if rows.order.size else row
     time = floor(index / rows.member_count) if rows.member_count > 1 else index
     member = index - time * rows.member_count
-    for j in range(reader.layout.k + reader.layout.q + rows.has_weights):
+    for j in range(reader.moment_layout.k + reader.moment_layout.q + rows.has_weights):
         address = columns[j, FIRST_VALUE] + time * columns[j, TIME_STEP]
         if rows.member_count > 1:
             address += member * columns[j, MEMBER_STEP]
@@ -105,7 +105,12 @@ def gather_row(reader: Reference[Reader], row: FloatVector, out: MatrixBuffer) -
 @inlined
 def load_row(reader: Reference[Reader], row: FloatVector, active_mask: Mask) -> None:
     """Load a sorted row into ``reader.loaded``, with weight 0 where it is inactive or invalid."""
-    rows, layout, loaded, values = reader.rows, reader.layout, reader.loaded, reader.cache
+    rows, moment_layout, loaded, values = (
+        reader.rows,
+        reader.moment_layout,
+        reader.loaded,
+        reader.cache,
+    )
     positions, row = row - reader.cache_origin, where(active_mask, row, 0.0)
     position = reduce_maximum(where(active_mask, positions, 0.0))
     is_shared = not reduce_any(active_mask & (positions != position))
@@ -113,27 +118,25 @@ def load_row(reader: Reference[Reader], row: FloatVector, active_mask: Mask) -> 
         values = get_subbuffer(values, 1 + int(position), 0)
     else:
         gather_row(reader, row, values)
-    weight = values[layout.k + layout.q] if rows.has_weights else 1.0
+    weight = values[moment_layout.k + moment_layout.q] if rows.has_weights else 1.0
     # A product with 0 is NaN unless the value is finite, so one sum tests the whole row.
-    zero_if_finite, has_regressor = (
-        where(active_mask, weight * 0.0, np.nan),
-        full_like(active_mask, False),
-    )
+    zero_if_finite = where(active_mask, weight * 0.0, np.nan)
+    has_regressor = full_like(active_mask, False)
     offset = HEADER_SIZE
-    for column in range(layout.k + layout.q):
+    for column in range(moment_layout.k + moment_layout.q):
         value = values[column]
-        if layout.drops_columns and column < layout.k:
+        if moment_layout.drops_columns and column < moment_layout.k:
             value += value * 0.0  # an infinity becomes NaN
             has_regressor |= value == value
         else:
             zero_if_finite += value * 0.0
         loaded[offset] = value
-        offset += min(column, layout.k) + 3
-    valid = (zero_if_finite + weight > 0.0) & (has_regressor | (not layout.drops_columns))
+        offset += min(column, moment_layout.k) + 3
+    valid = (zero_if_finite + weight > 0.0) & (has_regressor | (not moment_layout.drops_columns))
     loaded[COUNT] = where(valid, 1.0, 0.0)
     loaded[WEIGHT] = where(valid, weight, 0.0)
     loaded[VARIANCE_DIVISOR] = 0.0
-    if layout.decay_rate > 0:
+    if moment_layout.decay_rate > 0:
         time = gather(rows.decay_times, (row,))
         loaded[OLDEST_TIME] = where(valid, time, np.inf)
         loaded[NEWEST_TIME] = where(valid, time, -np.inf)
@@ -152,7 +155,7 @@ def add_rows(
         load_row(reader, start, start < end)
         if reader.source != LEVELS:
             call_transform_row(reader.transform_address, reader, start)
-        combine_states(out, state, reader.loaded, reader.layout, True)
+        combine_states(out, state, reader.loaded, reader.moment_layout, True)
         state = out
         start += 1.0
         if not reduce_any(start < end):
@@ -167,10 +170,10 @@ def add_blocks(
     active_mask = end - start >= 2 * reader.block_length
     if reader.rows.level_count == 0 or not reduce_any(active_mask):
         return start
-    layout, loaded, series = reader.layout, reader.loaded, reader.series
+    moment_layout, loaded, series = reader.moment_layout, reader.loaded, reader.series
     cursor = where(active_mask, -floor(-start / reader.block_length) * reader.block_length, start)
     add_rows(state, state, reader, start, cursor)
-    shared_size, target_size = get_state_size(layout.k, 0), layout.k + 3
+    shared_size, target_size = get_state_size(moment_layout.k, 0), moment_layout.k + 3
     while reduce_any(active_mask):
         block = length = 0.0
         level_offset, level_length = 0, reader.block_length
@@ -182,14 +185,14 @@ def add_blocks(
             length = where(fits, level_length, length)
             level_offset += reader.rows.row_count // level_length
             level_length *= BRANCHING_FACTOR
-        for i in range(layout.state_size):
+        for i in range(moment_layout.state_size):
             t = max(i - shared_size, 0) // target_size
             entry = reader.source, i - t * target_size, series[2 * t], series[2 * t + 1], block
             moment = gather(reader.rows.block_table, entry)
             loaded[i] = where(active_mask, moment, 0.0)
         loaded[OLDEST_TIME] = where(active_mask, loaded[OLDEST_TIME], np.inf)
         loaded[NEWEST_TIME] = where(active_mask, loaded[NEWEST_TIME], -np.inf)
-        merge_states(state, state, loaded, layout)
+        merge_states(state, state, loaded, moment_layout)
         cursor += length
         active_mask &= cursor + reader.block_length <= end
     return cursor

@@ -16,7 +16,7 @@ def fill_row_cache(reader: Reference[Reader], origin: FloatVector, row_count: in
     if rows.is_contiguous:
         copied_count = min(row_count, rows.row_count - int(reduce_maximum(origin)))
         copied_count -= copied_count % BLOCK_LENGTH
-        for column in range(reader.layout.k + reader.layout.q + rows.has_weights):
+        for column in range(reader.moment_layout.k + reader.moment_layout.q + rows.has_weights):
             addresses = reader.columns[column, FIRST_VALUE] + 8.0 * origin
             for i in range(0, copied_count, BLOCK_LENGTH):
                 load_block(addresses, i, get_subbuffer(reader.cache, 1 + i, column))

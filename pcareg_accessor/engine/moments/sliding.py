@@ -43,7 +43,7 @@ def advance_aggregator(
     """Move to the rows in [starts[step], ends[step]). Call it for each step in order."""
     states, depth, starts, ends = aggregator
     forward, union = get_subbuffer(states, FORWARD, 0), get_subbuffer(states, UNION, 0)
-    size, end = reader.layout.state_size, ends[step]
+    size, end = reader.moment_layout.state_size, ends[step]
     if step == 0 or step > get_scalar_pointer(get_subbuffer(states, METADATA, LAST_STEP))[0]:
         last = step
         while last + 1 < min(step_count, step + depth):
@@ -70,7 +70,7 @@ def advance_aggregator(
     if reduce_any(starts[step] < states[PIVOT]):
         first_step = int(get_scalar_pointer(get_subbuffer(states, METADATA, FIRST_STEP))[0])
         backward = get_subbuffer(states, STACK + step - first_step, 0)
-        merge_states(union, forward, backward, reader.layout)
+        merge_states(union, forward, backward, reader.moment_layout)
 
 
 @inlined

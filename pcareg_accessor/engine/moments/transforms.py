@@ -12,7 +12,7 @@ from .state import COUNT, HEADER_SIZE
 
 def transform_row(reader: Reference[Reader], row: FloatVector) -> None:
     """The row keeps its own weight and time. A series' first valid row is left unchanged."""
-    loaded, moment_layout = reader.loaded, reader.layout
+    loaded, moment_layout = reader.loaded, reader.moment_layout
     previous_reader = create_reference(reader, loaded)
     previous_reader.loaded = previous = get_subbuffer(loaded, 1, 0)
     pending = (loaded[COUNT] > 0.0) & (row > 0.0)

@@ -51,7 +51,7 @@ def solve(
     active: Mask,
     workspace: MatrixBuffer,
 ) -> None:
-    k, output_layout = window.k, window.layout
+    k, output_layout = window.k, window.output_layout
     scales, workspace = allocate_buffer(workspace, 1, k)
     direction, workspace = allocate_buffer(workspace, 1, k)
     matrix, workspace = allocate_buffer(workspace, k, k)

@@ -78,7 +78,7 @@ def extract_components(
 
     `compute_direction` writes the direction of maximum covariance, and returns where it has a tie.
     """
-    k, output_layout = window.k, window.layout
+    k, output_layout = window.k, window.output_layout
     scales, workspace = allocate_buffer(workspace, 1, k)
     target_scales, workspace = allocate_buffer(workspace, 1, m)
     covariances, workspace = allocate_buffer(workspace, 1, m)

@@ -90,7 +90,7 @@ def _build_matrix(
 
     Return a mask of the lanes with no solution, and the number of constant columns.
     """
-    k, moment_layout = window.k, window.sizes
+    k, moment_layout = window.k, window.moment_layout
     out_of_range = compute_column_scales(window, 0, k, scale, scales)[1]
     trace = dot(scales, scales, k)
     included_count = constant_count = 0.0

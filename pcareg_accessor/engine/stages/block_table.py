@@ -8,12 +8,12 @@ from ..program import Stage, Workload
 from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 0
 
 
 def estimate_cost(workload: Workload) -> float:
-    return workload.target_count * workload.layout.size
+    return workload.target_count * workload.output_layout.size
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:

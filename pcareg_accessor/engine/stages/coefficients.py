@@ -14,14 +14,14 @@ from ..program import Stage, Workload
 from ..spec import SINGULAR, STALE, TOO_FEW_ROWS, WEAK, BufferSizes, SolverOptions
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
-    sizes = workload.regressor_count, workload.target_count
-    return workload.solver.get_workspace_size(*sizes, workload.options)
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
+    k, q = workload.regressor_count, workload.target_count
+    return workload.solver.get_workspace_size(k, q, workload.options)
 
 
 def estimate_cost(workload: Workload) -> float:
-    sizes = workload.regressor_count, workload.target_count
-    return 100 + workload.solver.estimate_cost(*sizes, workload.options)
+    k, q = workload.regressor_count, workload.target_count
+    return 100 + workload.solver.estimate_cost(k, q, workload.options)
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:

@@ -12,18 +12,18 @@ from ..spec import BufferSizes
 from .components import get_section, get_vector
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 0
 
 
 def estimate_cost(workload: Workload) -> float:
-    return workload.target_count * workload.layout.size / 4
+    return workload.target_count * workload.output_layout.size / 4
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    k, output_layout, options = context.window.k, context.window.layout, context.options
+    k, output_layout, options = context.window.k, context.window.output_layout, context.options
     for j in range(k):
-        is_dropped = context.reader.layout.is_included[j] == 0.0
+        is_dropped = context.reader.moment_layout.is_included[j] == 0.0
         if not reduce_any(is_dropped):
             continue
         nan_if_dropped = where(is_dropped, np.nan, 0.0)

@@ -17,7 +17,7 @@ from .components import get_section, get_vector
 _ROUNDING_FRACTION = 1e-12
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 0
 
 
@@ -27,7 +27,7 @@ def estimate_cost(workload: Workload) -> float:
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     """Write each column's RESID_STD as if it were the target of a regression on the scores."""
-    window, record, output_layout = context.window, context.outputs, context.window.layout
+    window, record, output_layout = context.window, context.outputs, context.window.output_layout
     count = window.moments[COUNT]
     residual_df = count - record[MODEL_DF] - int(context.options.intercept)
     factor = where(residual_df > 0.0, count / (residual_df * window.moments[WEIGHT]), np.nan)

@@ -9,7 +9,7 @@ from ..program import Stage, Workload
 from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 0
 
 
@@ -21,7 +21,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     moments, offset = context.window.moments, HEADER_SIZE
     for j in range(context.window.k):
         mean = moments[offset] + moments[offset + 1]
-        context.reader.layout.is_included[j] = where(mean == mean, 1.0, 0.0)
+        context.reader.moment_layout.is_included[j] = where(mean == mean, 1.0, 0.0)
         offset += j + 3
 
 

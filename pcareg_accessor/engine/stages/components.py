@@ -14,16 +14,16 @@ from ..program import Stage, Workload
 from ..spec import WEAK, BufferSizes, OutputLayout, SolverOptions
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 0
 
 
 def estimate_cost(workload: Workload) -> float:
-    return workload.target_count * workload.layout.size
+    return workload.target_count * workload.output_layout.size
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    output_layout, outputs = context.window.layout, context.outputs
+    output_layout, outputs = context.window.output_layout, context.outputs
     for t in range(context.window.q):
         failed = outputs[t, STATUS] > WEAK
         if reduce_any(failed):
@@ -56,7 +56,7 @@ def initialise_components(
     scale_target: bool,
 ) -> None:
     """Write the centres and scales of the regressors and target `t`, and NaN components."""
-    output_layout, k = window.layout, window.k
+    output_layout, k = window.output_layout, window.k
     for j in range(k + 1):
         column = j if j < k else k + t
         centre = window.columns[MEAN, column] if options.intercept else 0.0

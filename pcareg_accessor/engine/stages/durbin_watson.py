@@ -16,9 +16,9 @@ from ..program import Stage, Workload
 from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     column_count = workload.regressor_count + workload.target_count
-    return consecutive_rows.get_workspace_size(workload, plan) + column_count
+    return consecutive_rows.get_workspace_size(workload, sizes) + column_count
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:

@@ -15,9 +15,9 @@ from ..program import Stage, Workload
 from ..spec import BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     column_count = workload.regressor_count + workload.target_count
-    return 3 * consecutive_rows.get_workspace_size(workload, plan) + column_count
+    return 3 * consecutive_rows.get_workspace_size(workload, sizes) + column_count
 
 
 def estimate_cost(workload: Workload) -> float:

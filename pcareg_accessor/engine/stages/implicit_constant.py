@@ -37,7 +37,9 @@ def estimate_cost(workload: Workload) -> float:
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     window, outputs, k = context.window, context.outputs, context.window.k
     factors, workspace = allocate_buffer(workspace, k, k)
-    allocated, _ = allocate_correlation(window.sizes, window.layout, window.moments, workspace)
+    allocated, _ = allocate_correlation(
+        window.moment_layout, window.output_layout, window.moments, workspace
+    )
     centred = create_reference(allocated, workspace)
     standardise_moments(centred, True)
     count, has_constant = window.moments[COUNT], False

@@ -27,7 +27,7 @@ from ..program import Stage, Workload
 from ..spec import WEAK, BufferSizes
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     return 2 * workload.regressor_count + workload.target_count
 
 
@@ -36,7 +36,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    window, outputs, rate = context.window, context.outputs, context.reader.layout.decay_rate
+    window, outputs, rate = context.window, context.outputs, context.reader.moment_layout.decay_rate
     count, inverse_weight = window.moments[COUNT], 1.0 / window.moments[WEIGHT]
     # The moments' weights decay to the newest valid row, but SSR's decay to the window's last row.
     decay_factor = exp2(-compute_age(context) * rate) if rate > 0 else 1.0

@@ -18,7 +18,7 @@ from .components import get_section, get_vector, initialise_components
 _EXACT_SCALE = 1e-30
 
 
-def get_workspace_size(workload: Workload, plan: BufferSizes) -> int:
+def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     n = workload.regressor_count + 1
     return n + n * n + eigen.get_workspace_size(n)
 
@@ -28,7 +28,7 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    window, options, output_layout = context.window, context.options, context.window.layout
+    window, options, output_layout = context.window, context.options, context.window.output_layout
     k, n = window.k, window.k + 1
     norms, workspace = allocate_buffer(workspace, 1, n)
     matrix, workspace = allocate_buffer(workspace, n, n)
