@@ -105,7 +105,7 @@ class _CheckedFits(NamedTuple):
     relative_differences: FloatArray
 
     def scatter(self, shape: tuple[int, ...]) -> FloatArray:
-        """Return the coefficients and then the relative differences, as (field, panel, target, window)."""
+        """Return the coefficients and then the differences, as (field, panel, target, window)."""
         result = np.full((len(self.params) + 1, *shape), np.nan)
         result[:, self.indices[0], self.indices[1], self.indices[2]] = np.vstack(
             [self.params, self.relative_differences]
@@ -193,13 +193,13 @@ def _check_fits(
     expected: FloatArray,
     description: str | None,
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
-    """Return statsmodels' coefficients, their relative differences, and which exceed rounding error."""
+    """Return statsmodels' coefficients, their differences, and which exceed rounding error."""
     intercept = len(expected) > data.regressor_count
     params, tolerances = np.empty_like(expected), np.empty(expected.shape[1])
     for i in track_progress(range(len(tolerances)), description):
         _, x, y, weights = extract_sample(data, bounds, *(int(axis[i]) for axis in windows))
         model = _build_model(y, _build_design(x, intercept), weights, intercept)
-        # On price levels statsmodels warns of a low rank; the difference shows its error.
+        # statsmodels warns of a low rank on price levels; the difference shows its error.
         with _WARNING_FILTER_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
             params[:, i] = model.fit().params

@@ -71,7 +71,8 @@ def _open_new_data(data: object, recipe: Recipe, dim: Hashable) -> tuple[Table, 
         if absent := [term for term in terms if term not in data]:
             raise build_key_error(_ARGUMENT, absent[0], "a key of the new data", data)
         inputs = [describe_values(term, data[term], f"data[{term!r}]") for term in terms]
-        if (first := inputs[0]).data is not None:
+        first = inputs[terms.index(next(key for key in data if key in terms))]
+        if first.data is not None:  # its rows are those of the result
             return open_table(first.data, first.labels, dim, None, "data"), inputs
     if isinstance(data, pd.Series | xr.DataArray) and data.name is not None:
         labels = [data.name if data.name in labels else get_term(data)]

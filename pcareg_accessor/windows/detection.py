@@ -15,6 +15,7 @@ MINIMUM_EPOCH = 10**8
 MISSING_TICK = np.iinfo(np.int64).min
 
 _UTC_OFFSET = r"(?<=\d)\s*(?:Z|[+-]\d\d:?\d\d)$"
+_QUARTER = r"(?i)(\d\d){1,2}-?Q[1-4]|[1-4]Q-?(\d\d){1,2}"
 _NUMERIC_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(\d{4}|\d\d)(?!\d)")
 # Spreadsheets and SAS write these. pandas guesses no format for them, and reads Jan-05 as a day.
 _NAMED_MONTH_FORMATS = frozendict(
@@ -79,6 +80,10 @@ def _parse_iso_text(text: pd.Index, location: str) -> Times:
         times = read_times(numbers, location)
         if times.index is not numbers or text.str.strip().str.len().max() < 6:
             return times
+    if (
+        len(text) and len(text[0]) > 5 and text.str.fullmatch(_QUARTER).all()
+    ):  # with four-digit years
+        return Times(pd.PeriodIndex(text, freq="Q"))
     has_time = text.str.contains(":")
     without_offset = text.where(~has_time, text.str.replace(_UTC_OFFSET, "", regex=True))
     local_clock = pd.to_datetime(without_offset, format="ISO8601", errors="coerce")
@@ -179,6 +184,9 @@ def _remove_period_ends(text: pd.Index) -> pd.Index:
 
 
 def _parse_with_format(text: pd.Index, date_format: str) -> pd.DatetimeIndex:
+    if (is_quarter := text.str.fullmatch(_QUARTER)).any():
+        starts = pd.PeriodIndex(text.where(is_quarter), freq="Q").to_timestamp()
+        text, date_format = text.where(~is_quarter, starts.astype(str)), "ISO8601"
     dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
     return dates.where((dates.year >= 1600) & (dates.year < 2200))
 
@@ -203,4 +211,5 @@ def _guess_formats(text: str) -> list[str]:
     first = _remove_period_ends(pd.Index([text]))
     if _parse_with_format(first, "mixed").hasnans:
         return []
-    return [*filter(None, [guess_datetime_format(first[0])]), "mixed"]
+    guess = None if re.fullmatch(_QUARTER, text) else guess_datetime_format(first[0])
+    return [guess, "mixed"] if guess else ["mixed"]

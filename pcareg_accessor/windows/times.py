@@ -16,7 +16,7 @@ type TimeLabel = str | float | dt.date | dt.timedelta | np.datetime64 | pd.Perio
 TIME_INDEXES = (pd.DatetimeIndex, pd.PeriodIndex, pd.TimedeltaIndex)
 CONVERSION_ADVICE = (
     'pd.to_datetime and an explicit format=, such as format="%d/%m/%Y" (integers need .astype(str) '
-    'first) or format="mixed" for 2000Q1, or for Unix epochs an explicit unit=, such as unit="s"'
+    'first), or for Unix epochs an explicit unit=, such as unit="s"'
 )
 _NANOSECOND = pd.Timedelta(1, "ns")
 

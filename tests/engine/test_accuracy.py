@@ -141,7 +141,7 @@ def test_outlier_with_negligible_weight_does_not_reduce_precision():
 @pytest.mark.parametrize("target_entry", [1e-2, 1e-4, 1e-6])
 @pytest.mark.parametrize("eigenvalue_gap", [0.5, 1e-3])
 def test_ill_conditioned_tls_matches_exact_solution(k, target_entry, eigenvalue_gap):
-    """`target_entry` belongs to the normal, and `eigenvalue_gap` separates the two least eigenvalues."""
+    """`target_entry` belongs to the normal, and the gap separates the two least eigenvalues."""
     rng = np.random.default_rng(k)
     directions = rng.normal(size=(k + 1, k + 1))
     directions[-1, 0] = target_entry

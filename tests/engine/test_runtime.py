@@ -19,6 +19,7 @@ import pytest
 
 import pcareg_accessor
 from pcareg_accessor import OLS, PLSR, options, set_options
+from pcareg_accessor.engine.compiler import cache
 from samples import (
     ESTIMATORS,
     X,
@@ -355,3 +356,23 @@ options.set_options(progress={is_interactive or None})
 """
     output = read_output(start_script(setup + SLOPE, NUMBA_CACHE_DIR=str(tmp_path)))
     assert output.count("compiling for first use") == is_interactive
+
+
+def test_disabled_jit_is_a_clear_error():
+    script = (
+        LINE
+        + """
+try:
+    frame.pcareg.ols("y")
+except RuntimeError as error:
+    print(error)
+"""
+    )
+    assert "Unset" in read_output(start_script(script, NUMBA_DISABLE_JIT="1"))
+
+
+def test_numba_without_its_private_cache_file_is_refused(monkeypatch):
+    monkeypatch.setattr(cache.FunctionCache, "__init__", lambda *_: None)
+    monkeypatch.setattr(cache.FunctionCache, "__repr__", lambda _: "FunctionCache")
+    with pytest.raises(ImportError, match="has no '_cache_file'"):
+        cache.KernelCache(read_output)

@@ -1,6 +1,7 @@
 """External regressors of another frequency, group keys, and the advice in error messages."""
 
 import io
+import re
 from decimal import Decimal
 
 import dask
@@ -12,6 +13,8 @@ import xarray as xr
 
 import pcareg_accessor.dask  # noqa: F401
 from pcareg_accessor import OLS, TLS
+from pcareg_accessor.frontends.dask import expressions
+from pcareg_accessor.frontends.dask.row_keys import label_rows
 from samples import X, assert_close, convert_to_long, ignore_pcareg_warnings, make_returns
 
 pytestmark = ignore_pcareg_warnings
@@ -221,3 +224,95 @@ def test_misread_file_names_the_reader_argument(options, index_col):
     ):
         with pytest.raises((TypeError, ValueError), match=f"{next(iter(options))}="):
             call()
+
+
+@pytest.mark.parametrize(("coarse", "fine"), [("h", "30min"), ("2W", "W"), ("2ME", "ME")])
+def test_twice_the_frequency_raises(coarse, fine):
+    frame = DAILY.set_axis(pd.date_range("1970-02", periods=700, freq=fine, name="time"))
+    for rows, x in (frame.resample(coarse).sum(), frame), (frame, frame.resample(coarse).sum()):
+        for call in list_calls(rows, x["a"]):
+            with pytest.raises(ValueError, match="resample"):
+                call()
+
+
+@pytest.mark.parametrize("x_has_periods", [False, True])
+@pytest.mark.parametrize("rows_have_periods", [False, True])
+@pytest.mark.parametrize("x_is_finer", [False, True])
+def test_frequency_advice_runs_with_periods(x_has_periods, rows_have_periods, x_is_finer):
+    def convert_labels(frame, has_periods):
+        return frame.to_period("D" if frame is DAILY else "M") if has_periods else frame
+
+    rows = convert_labels(MONTHLY if x_is_finer else DAILY, rows_have_periods)
+    x = convert_labels(DAILY if x_is_finer else MONTHLY, x_has_periods)["a"]
+    with pytest.raises(ValueError, match="resample") as caught:
+        rows.pcareg.ols("p", x)
+    resampling, intended = re.search(
+        r"as in (.*) for month.*pass (.*), where", str(caught.value)
+    ).groups()
+    compounded = eval(resampling, {"r": x if x_is_finer else rows["p"]})
+    expected = ((1 + DAILY).resample("ME").prod() - 1).assign(
+        **{"p" if x_is_finer else "a": MONTHLY["p" if x_is_finer else "a"]}
+    )
+    target, regressor = (rows["p"], compounded) if x_is_finer else (compounded, x)
+    assert_close(target.pcareg.ols(regressor), expected.pcareg.ols("p", "a"))
+    assert rows.pcareg.ols("p", eval(intended, {"x": x, "times": rows.index})).notna().all()
+
+
+DASK_OPERATIONS = {
+    "set_index": lambda frame: frame.set_index("time"),
+    "sort_values": lambda frame: frame.sort_values("time"),
+    "merge": lambda frame: frame.merge(dd.from_pandas(DAILY[9:].reset_index()[["time"]], 3)),
+    "shuffle": lambda frame: frame.shuffle("time"),
+    "repartition": lambda frame: frame.repartition(npartitions=3),
+    "filter": lambda frame: frame[frame["b"] > -0.01],
+}
+
+
+@pytest.mark.parametrize("operation", DASK_OPERATIONS)
+@pytest.mark.parametrize("file_format", ["csv", "parquet"])
+def test_dask_results_stay_on_their_rows_after(operation, file_format, tmp_path):
+    def compute_betas(data):
+        return data.pcareg.groupby("ticker").rolling(20, on="time").ols("ret", "a")["a"]
+
+    panel = convert_to_long(DAILY[:120]).sort_values("ticker").assign(row=range(240))
+    written = dd.from_pandas(panel.reset_index(drop=True), npartitions=4)
+    if file_format == "csv":
+        written.to_csv(tmp_path / "*.csv", index=False)
+        source = dd.read_csv(tmp_path / "*.csv", parse_dates=["time"])
+    else:  # Dask merges the partitions of a read that omits columns
+        written.to_parquet(tmp_path, write_index=False)
+        source = dd.read_parquet(tmp_path, columns=["time", "ticker", "ret", "a", "b", "row"])
+    source = DASK_OPERATIONS[operation](source)
+    expected = compute_betas(source.compute().reset_index().set_index("row"))
+    assigned = source.assign(beta=compute_betas(source))
+    complete = assigned[["row", "beta"]].compute()
+    assert len(complete) == len(expected)
+    for actual in complete, assigned.head(40, npartitions=-1), assigned.partitions[1].compute():
+        assert_close(actual["beta"], expected[actual["row"]])
+    selected = source[compute_betas(source) > 0.5]["row"].compute()
+    assert sorted(selected) == sorted(expected.index[expected > 0.5])
+
+
+def test_dask_looks_up_rows_by_key_and_refuses_other_rows():
+    result = pd.Series([1.0, 2.0, 3.0], np.array([10, 20, 30], np.uint64))
+    keys = pd.Series(np.array([30, 10], np.uint64), ["first", "second"])
+    assert label_rows(keys, result).to_dict() == {"first": 3.0, "second": 1.0}
+    with pytest.raises(RuntimeError, match="do not match the groups and times"):
+        label_rows(keys + 1, result)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (expressions, "are_co_aligned", lambda *_: False),
+        (expressions, "_FilterBarrier", lambda frame, _: frame),
+        (expressions._Node, "_projection_columns", ["a"]),
+    ],
+)
+def test_changed_dask_optimiser_is_refused(owner, name, value, monkeypatch):
+    expressions._check_optimiser.__wrapped__()
+    monkeypatch.setattr(owner, name, value)
+    if name == "_projection_columns":
+        monkeypatch.setattr(expressions._FilterBarrier, name, value)
+    with pytest.raises(ImportError, match="optimiser of Dask"):
+        expressions._check_optimiser.__wrapped__()

@@ -277,3 +277,19 @@ def test_summary_and_plot_show_a_loss_to_the_mean():
         frame["p"] - frame["p"].rolling(30).mean().shift()
     ) ** 2
     assert_close(comparison.plot.errors(benchmark="mean").lines[1].get_ydata(), excess.cumsum())
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_whole_sample_scores_cover_the_rows_that_every_method_has(weights):
+    frame = make_returns().assign(late=lambda rows: rows["b"][30:], half=np.arange(90) % 2)
+    grouped = frame.pcareg.groupby(["half", frame.index.year])
+    methods = {"late": grouped.fit(OLS(), Y, "late"), "origin": OLS(intercept=False)}
+    comparison = grouped.compare(Y, "a", estimators=methods, weights=weights)
+    assert comparison.scores.index.names == ["half", "time", "target", "method"]
+    assert len(comparison.scores) == 12
+    for (half, _, target, name), scores in comparison.scores.iterrows():
+        rows = frame[30:].query(f"half == {half}")
+        errors, w = comparison.fits[name].resid[target][rows.index], rows.get(weights)
+        mean = 0 if name == "origin" else np.average(rows[target], weights=w)
+        squares, total = (np.average(e**2, weights=w) for e in (errors, rows[target] - mean))
+        assert_close(scores, [30, 1 - squares / total, np.sqrt(squares)])

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import oracles
@@ -223,3 +224,19 @@ def test_select_equals_a_fit_of_that_series(window):
         assert len(fit.plot("a", figsize=(5, 3), **{key: ["r", "p"]}).lines) == 2
         with pytest.raises(KeyError, match="'z'"):
             fit.select(**{key: "z"})
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    "x", [["one", "a"], ["a", "odd", "even"], ["a", "odd"], ["a", "early"]], ids=str
+)
+def test_rsquared_detects_a_constant_as_statsmodels_does(x, weights):
+    rows = np.arange(90)
+    frame = make_returns().assign(one=2.0, odd=rows % 2, even=1 - rows % 2, early=1 + rows // 50)
+    fit = frame.pcareg.rolling(25).fit(OLS(intercept=False), "p", x, weights=weights)
+    windows = [frame[end - 25 : end] for end in range(25, 91)]
+    expected = [sm.WLS(w["p"], w[x], weights=w.get(weights, 1.0)).fit() for w in windows]
+    assert_close(fit.rsquared[24:], [each.rsquared for each in expected])
+    assert_close(fit.rsquared_adj[24:], [each.rsquared_adj for each in expected])
+    whole = frame.pcareg.compare("p", x, estimators={"ols": OLS(intercept=False)}, weights=weights)
+    assert_close(whole.scores.loc["ols", "rsquared"], whole.fits["ols"].rsquared)

@@ -88,40 +88,47 @@ class _Deferred(_Node):
 
 
 class _FilterBarrier(Filter):
-    """Dask moves no filter below an expression that has two. This one is never evaluated.
+    """Dask moves no filter below an expression that has two. This one keeps every row.
 
     Otherwise ``sorted[betas > 1]`` would compute `betas` from the rows before they were sorted.
     """
 
-    @functools.cached_property
-    def _meta(self) -> object:
-        return self.frame._meta
+    operation = staticmethod(lambda frame, _: frame)
 
 
 class _RowResult(_Node, CumulativeAggregations):
     """A result for each of some rows. Dask takes it to be aligned with them, as a cumsum is."""
 
-    _parameters = ["function", "meta", "rows", "frame", "barrier", "numbers"]  # noqa: RUF012
+    _parameters = ["function", "meta", "rows", "frame", "barrier", "selection"]  # noqa: RUF012
 
     def _divisions(self) -> object:
         return self.rows.divisions
 
     def _simplify_up(self, parent: Expr, dependents: object) -> Expr | None:
         """Dask may compute the head of a frame by other means, so its rows are looked up."""
-        if not isinstance(parent, Head | Tail | Partitions) or self.numbers is not None:
+        if not isinstance(parent, Head | Tail | Partitions) or self.selection is not None:
             return None
-        numbers = [-1]
+        numbers = range(self.npartitions)
+        selected = list(numbers[-1:] if isinstance(parent, Tail) else numbers)
         if isinstance(parent, Partitions):
-            numbers = list(parent.partitions)
-        elif isinstance(parent, Head):
-            count = parent.operand("npartitions")
-            numbers = list(range(count if count > 0 else self.npartitions))
+            selected = list(parent.partitions)
+        elif isinstance(parent, Head) and (count := parent.operand("npartitions")) > 0:
+            selected = selected[:count]
         rows = parent.substitute_parameters({"frame": self.rows})
-        return cast(Expr, self.substitute_parameters({"rows": rows, "numbers": numbers}))
+        selection = selected, len(numbers), isinstance(parent, Partitions)
+        return cast(Expr, self.substitute_parameters({"rows": rows, "selection": selection}))
 
     def _lower(self) -> object:
+        numbers, count = None, self.frame.npartitions
+        if self.selection is not None:
+            numbers, former_count, is_by_number = self.selection
+            if count != former_count:  # Dask has merged the reads of several Parquet files
+                numbers = (
+                    range(count) if is_by_number else sorted({min(n, count - 1) for n in numbers})
+                )
         rows, frame = new_collection(self.rows), new_collection(self.frame)
-        return self.operand("function").value(rows, frame, self.numbers).expr
+        result = self.operand("function").value(rows, frame, numbers).expr
+        return _Layer(*result.operands, self.barrier)  # the optimiser runs again after this
 
 
 def build_layer(
@@ -182,7 +189,10 @@ def _check_optimiser() -> None:
     table = pd.DataFrame({"a": [2.0, 1.0], "b": 0.0, "c": 0.0})
     source = dd.from_pandas(table, npartitions=2).shuffle("a")
     result = cast(
-        dd.Series, _build_row_result(lambda rows, *_: rows, source, source, table["a"][:0])
+        dd.Series,
+        _build_row_result(
+            lambda rows, *_: map_partitions(len, rows), source, source, table["a"][:0]
+        ),
     )
     uses = source.assign(result=result)[["a", "result"]], source[result > 0]
     inputs = [[e.frame for e in u.expr.simplify().find_operations(_RowResult)] for u in uses]

@@ -168,10 +168,10 @@ def _concatenate_tables(*tables: pd.DataFrame) -> pd.DataFrame:
 
 
 def _add_label_tasks(
-    numbers: Sequence[int] | None, add: AddTask, keys: Partitions, results: Partitions
+    numbers: Sequence[int] | None, add: AddTask, keys: Partitions, results: Partitions, *_: object
 ) -> Partitions:
     """Look up each partition of `keys` in its own partition of `results`, or else in all."""
-    selected = results if numbers is None else [results[n] for n in numbers if n < len(results)]
+    selected = results if numbers is None else [results[number] for number in numbers]
     if len(selected) == len(keys):
         return [add(label_rows, *pair) for pair in zip(keys, selected, strict=True)]
-    return [add(label_rows, each, *(selected or results)) for each in keys]
+    return [add(label_rows, each, *selected) for each in keys]
