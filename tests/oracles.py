@@ -70,7 +70,7 @@ def _normalise_design(xs):
 
 
 def select_penalty(estimator, x, y, weights):
-    """The penalty and its degrees of freedom, from explicit hat matrices."""
+    """The penalty and its degrees of freedom, from the two factors of each hat matrix."""
     xs, ys = (
         standardise(v.reshape(len(x), -1), weights, estimator.intercept, estimator.scale)[0]
         * np.sqrt(weights)[:, None]
@@ -80,9 +80,11 @@ def select_penalty(estimator, x, y, weights):
     size = weights.sum() ** 2 / (weights @ weights) - estimator.intercept
     is_selected = estimator.penalty == "gcv"
     for penalty in 10 ** np.arange(2, -4.1, -0.25) if is_selected else [estimator.penalty]:
-        hat = xs @ np.linalg.solve(xs.T @ xs + penalty * np.eye(x.shape[1]), xs.T)
-        df = np.trace(hat)
-        score = ((ys - hat @ ys) ** 2).sum() / (size - df) ** 2 if df <= size / 2 else np.inf
+        inverse = np.linalg.solve(xs.T @ xs + penalty * np.eye(x.shape[1]), xs.T)
+        df = np.trace(inverse @ xs)
+        score = (
+            ((ys - xs @ (inverse @ ys)) ** 2).sum() / (size - df) ** 2 if df <= size / 2 else np.inf
+        )
         candidates.append((score, penalty, df))
     return min(candidates, key=lambda candidate: candidate[0])[1:]
 

@@ -16,15 +16,8 @@ ATTRIBUTES = [
     *("params", "nobs", "rsquared", "ssr", "fittedvalues", "resid", "orthogonal_resid"),
     *("predict", "hedged", "zscore", "bse", "tvalues", "pvalues", "n_components"),
     *("x_explained", "y_explained", "eigenvalues", "x_loadings", "x_scores", "y_loadings"),
-    *(
-        "resid_std",
-        "df_resid",
-        "rsquared_adj",
-        "durbin_watson",
-        "half_life",
-        "contributions",
-        "cov_params",
-    ),
+    *("resid_std", "df_resid", "rsquared_adj", "durbin_watson", "half_life"),
+    *("contributions", "cov_params"),
     *("x_weights", "x_rotations", "y_weights", "y_scores", "vip", "penalty"),
 ]
 
@@ -35,6 +28,16 @@ parametrize_identified_estimator = pytest.mark.parametrize(
 )
 parametrize_interface = pytest.mark.parametrize("interface", INTERFACES)
 ignore_pcareg_warnings = pytest.mark.filterwarnings("ignore::pcareg_accessor.PcaregWarning")
+
+
+def list_attributes(estimator):
+    """Those that the estimator declares. ``hasattr`` would hide an internal AttributeError."""
+    return [name for name in ATTRIBUTES if name == "nobs" or name in estimator.outputs]
+
+
+def read_attributes(fit):
+    values = (getattr(fit, name) for name in list_attributes(fit.estimator))
+    return [value() if callable(value) else value for value in values]
 
 
 def make_returns(rows=90, x=X, y=Y, seed=0, gaps=0.0):

@@ -136,7 +136,7 @@ class Data(NamedTuple):
         return replace_infinities(parts[0])[:, :, np.newaxis]
 
 
-def convert_to_slice(indices: IndexArray) -> slice | IndexArray:
+def convert_to_slice[T: np.integer](indices: NDArray[T]) -> slice | NDArray[T]:
     """Return consecutive indices as a slice, which gives a view, and others unchanged."""
     if not len(indices):
         return slice(0)
@@ -147,7 +147,7 @@ def convert_to_slice(indices: IndexArray) -> slice | IndexArray:
     return slice(first, None if last + step < 0 else last + step, step)
 
 
-def take_along(values: FloatArray, indices: slice | IndexArray, axis: int) -> FloatArray:
+def take_along(values: FloatArray, indices: slice | NDArray[np.integer], axis: int) -> FloatArray:
     """Index one axis. ``np.take`` is the faster, but first copies a non-contiguous array."""
     if isinstance(indices, np.ndarray) and isinstance(values, np.ndarray) and values.flags.carray:
         return values.take(indices, axis)

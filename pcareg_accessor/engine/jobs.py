@@ -207,4 +207,4 @@ def _split_into_target_groups(keys: OffsetArray, size: int) -> OffsetArray:
     first, end = np.searchsorted(keys, keys), np.searchsorted(keys, keys, "right")
     first_members = np.flatnonzero((np.arange(len(keys)) - first) % size == 0)
     members = first_members[:, np.newaxis] + np.arange(size)
-    return np.minimum(members, end[first_members, np.newaxis] - 1)  # type: ignore[no-any-return]
+    return np.minimum(members, end[first_members, np.newaxis] - 1)

@@ -155,9 +155,10 @@ class Baseline:
             float(relative_differences.max()) if self.fitted_count else math.nan
         )
         if unexplained.any() and problem.validate:
+            worst = relative_differences[unexplained].max()
             emit_warning(
-                f"statsmodels' OLS differs from this package's by {relative_differences[unexplained].max():.1e} "
-                "of the largest coefficient, which exceeds rounding error. Please report it."
+                f"statsmodels' OLS differs from this package's by {worst:.1e} of the largest "
+                "coefficient, which exceeds rounding error. Please report it."
             )
 
     @property

@@ -135,7 +135,8 @@ def _find_cuts(data: Data, order: IndexArray | None) -> OffsetArray:
         (data.time_count,),
     )
     is_descending = order is not None and len(order) and order[0] > order[-1]
-    return np.cumsum(sizes[::-1] if is_descending else sizes)[:-1] * data.member_count
+    ends = np.cumsum(sizes[::-1] if is_descending else sizes, dtype=np.int64)
+    return ends[:-1] * np.int64(data.member_count)
 
 
 def _limit_history_size(data: Data) -> Data:

@@ -103,7 +103,11 @@ def _score_samples(
         squares = sum_groups(weights * np.where(is_scored, errors, 0.0) ** 2)
         rsquared = 1 - squares / np.where(is_centred, centred, sum_groups(weights * y**2))
         return np.stack(
-            [sum_groups(is_scored * 1.0) * has_fit, rsquared, np.sqrt(squares / total_weight)]
+            [
+                sum_groups(is_scored.astype(float)) * has_fit,
+                rsquared,
+                np.sqrt(squares / total_weight),
+            ]
         )
 
 

@@ -117,12 +117,14 @@ def _stack_targets(targets: Sequence[Field], variables: Variables, row_count: in
 
 def _check_overlap(table: Table, fields: Sequence[Field], targets: Sequence[Hashable]) -> None:
     """An outside regressor may be named like a target, unless it is that target."""
-    for item in fields:
-        for label, values in zip(item.labels, item.values, strict=True):
-            (own,) = table.read_columns([label], "y")[0].values if label in targets else [None]
-            is_loaded = isinstance(own, np.ndarray) and isinstance(values, np.ndarray)
-            if is_loaded and values.size and np.array_equal(own, values, equal_nan=True):
-                raise build_overlap_error(label)
+    regressors = {
+        label: values for f in fields for label, values in zip(f.labels, f.values, strict=True)
+    }
+    for label in regressors.keys() & targets:
+        (own,), values = table.read_columns([label], "y")[0].values, regressors[label]
+        is_loaded = isinstance(own, np.ndarray) and isinstance(values, np.ndarray)
+        if is_loaded and values.size and np.array_equal(own, values, equal_nan=True):
+            raise build_overlap_error(label)
 
 
 def _check_rows_vary(fields: Sequence[Field], dim: Hashable, dimensions: Dimensions) -> None:
@@ -142,8 +144,8 @@ def _list_regressors(
             f"{format_labels(dims) or 'none'} besides the rows."
         )
     if any(feature_dim in item.dims for item in (y, *weights)):
-        name = "y" if feature_dim in y.dims else "weights"
-        raise ValueError(f"Only x may have feature_dim={feature_dim!r}, but {name} does.")
+        argument = "y" if feature_dim in y.dims else "weights"
+        raise ValueError(f"Only x may have feature_dim={feature_dim!r}, but {argument} does.")
     features = aligner.get_labels(feature_dim).tolist()
     check_distinct(features, "feature_dim")
     named = [(name, feature_dim in item.dims) for item in x for name in item.labels]

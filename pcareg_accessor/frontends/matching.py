@@ -43,7 +43,8 @@ def match_rows(
         return None
     if not len(row_order):
         return np.empty(0, np.int64)
-    if index.nlevels > 1:
+    other: pd.Index
+    if isinstance(index, pd.MultiIndex):
         if set(index.names) != set(own.names) or index.nlevels != own.nlevels:
             raise ValueError(
                 f"{argument} must be indexed by time alone, or by the data's own levels. Otherwise "

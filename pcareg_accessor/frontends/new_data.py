@@ -92,8 +92,10 @@ def _read_pair_regressors(aligner: Aligner, recipe: Recipe, labels: pd.Index) ->
         columns = stack_fields(aligner.read_input(Input(used.tolist(), used.tolist()), _ARGUMENT))
         values, dims = columns.values, columns.dims
     else:
-        aligner.dim_labels[recipe.pair_dim] = used
-        (array,) = aligner.read_input(Input(*[[recipe.pair_variable]] * 2), _ARGUMENT)
+        aligner.dim_labels[recipe.pair_dim] = pd.Index(used)
+        (array,) = aligner.read_input(
+            Input([recipe.pair_variable], [recipe.pair_variable]), _ARGUMENT
+        )
         values = np.moveaxis(array.values[0], array.dims.index(recipe.pair_dim), 0)
         dims = tuple(dim for dim in array.dims if dim != recipe.pair_dim)
     return Field([PAIR_DIM], values[np.newaxis], (PAIR_DIM, *dims), True, indices.astype(np.int32))

@@ -1,7 +1,6 @@
 """Decide which labels of a table are its time. An ambiguous choice is an error that names on=."""
 
 from collections.abc import Collection, Hashable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -170,7 +169,7 @@ def choose_undeclared_times(
         candidates = others  # grouping by month leaves the date as the time
     if len(candidates) == 1:
         parses = candidates[0].complete_parses
-        if all(np.array_equal(*(np.argsort(t, stable=True) for t in p)) for p in pairwise(parses)):
+        if all((np.diff(ticks[np.argsort(parses[0])]) >= 0).all() for ticks in parses[1:]):
             return Times(pd.Index(parses[0])), None
         cause = f"the order of the dates in {_format_names(candidates)} depends on their format"
     elif candidates:

@@ -5,7 +5,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import chain, groupby
-from typing import NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -181,7 +181,7 @@ def _list_inputs(table: Table, x: Regressors) -> list[Input]:
     inputs, items = [], _list_items(x, "x")
     for is_label, run in groupby(items, lambda item: not isinstance(item, _DATA_TYPES)):
         if is_label:
-            inputs.append(Input(labels := list(cast(Iterable[Hashable], run)), labels))
+            inputs.append(Input(labels := list(run), labels))
         else:
             inputs += map(_describe_named_series, run)
     check_distinct([term for each in inputs for term in each.terms], "x")
@@ -245,7 +245,7 @@ def _resolve_pairs(table: Table, arguments: Arguments, variables: Variables) -> 
     columns = list(variables.implied) if y is None else list_labels(y, "y")
     if is_text and given == "all":
         return variables._replace(targets=columns, pairs=_list_all_pairs(len(columns)))
-    if is_text and table.dim is not None:
+    if isinstance(given, str) and table.dim is not None:
         if (labels := table.get_dim_labels(given)) is None:
             raise build_key_error("pairs", given, "a dimension", ["all"])
         names = [f.labels[0] for f in table.read_columns(columns, "y") if given in f.dims]
@@ -287,7 +287,7 @@ def build_overlap_error(label: Hashable) -> ValueError:
     return ValueError(f"{label!r} is both a target and a regressor. Remove it from x or y.")
 
 
-def _list_items(items: object, argument: str) -> list[object]:
+def _list_items(items: object, argument: str) -> list[Any]:
     if not is_label_list(items):
         return [items]
     if isinstance(items, set | dict) or getattr(items, "ndim", 1) != 1:
@@ -300,7 +300,7 @@ def _list_items(items: object, argument: str) -> list[object]:
 def list_labels(labels: object, argument: str) -> list[Hashable]:
     if labels is None or isinstance(labels, str):
         return [] if labels is None else [labels]
-    listed = cast(list[Hashable], _list_items(labels, argument))
+    listed = _list_items(labels, argument)
     check_distinct(listed, argument)
     return listed
 

@@ -171,7 +171,7 @@ def _parse_text(text: pd.Index, formats: list[str]) -> list[Ticks]:
         # Parsing each label separately is slow, so it is the last resort.
         if date_format != "mixed" or all(parse.hasnans for parse in parses):
             parse = _parse_with_format(text, date_format)
-            parses += [parse] if 2 * parse.isna().sum() < len(text) else []
+            parses += [parse] if 2 * np.count_nonzero(parse.isna()) < len(text) else []
     if not re.search(r"\d{4}", text[0]):  # a two-digit year in the future may be in the past
         today, century = pd.Timestamp.now("UTC"), pd.DateOffset(years=100)
         parses += [p.where(~(p > today), p - century) for p in parses if (p > today).any()]
@@ -188,7 +188,7 @@ def _parse_with_format(text: pd.Index, date_format: str) -> pd.DatetimeIndex:
         starts = pd.PeriodIndex(text.where(is_quarter), freq="Q").to_timestamp()
         text, date_format = text.where(~is_quarter, starts.astype(str)), "ISO8601"
     dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
-    return dates.where((dates.year >= 1600) & (dates.year < 2200))
+    return pd.DatetimeIndex(dates.where((dates.year >= 1600) & (dates.year < 2200)))
 
 
 def _guess_formats(text: str) -> list[str]:

@@ -83,7 +83,8 @@ class RowOrder:
         index = repeated.index if times.index.equals(self.index) else self.index.repeat(count)
         order = None
         if self.order is not None:
-            order = (count * self.order[:, np.newaxis] + np.arange(count, dtype=np.int32)).ravel()
+            members = np.arange(count, dtype=np.int32)
+            order = np.add.outer(count * self.order, members).ravel()
         return RowOrder(index, repeated, None, order, self.group_offsets * count)
 
     @cached_property

@@ -74,7 +74,7 @@ def _select_times(calendar: Times, window: Window) -> OffsetArray:
     rule = re.sub(r"^(\d*B?[MQY])(-|$)", r"\1E\2", at) if isinstance(at, str) else at
     if isinstance(calendar.index, xr.CFTimeIndex):
         periods = xr.DataArray(indices, {"time": calendar.index.to_numpy()}, "time")
-        last_indices = periods.resample(time=getattr(rule, "freqstr", rule)).max()
+        last_indices = periods.resample(time=str(getattr(rule, "freqstr", rule))).max()
         return last_indices.dropna("time").values.astype(np.int64)
     require_clock_times(calendar, f"at={at!r}")
     if unit := _CALENDAR_UNITS.get(str(rule)):  # a small call would be mostly pandas' resampling

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, cast
 
 import pandas as pd
 
@@ -57,8 +57,8 @@ class Window:
     calendar_selection: Times | None = None  # what `step` or `at` selects, for a partition
 
     def __post_init__(self) -> None:
-        if self.at is not None and pd.api.types.is_list_like(self.at):
-            object.__setattr__(self, "at", tuple(self.at))  # the caller may change a list later
+        if pd.api.types.is_list_like(self.at):  # the caller may change it later
+            object.__setattr__(self, "at", tuple(cast(Iterable[TimeLabel], self.at)))
         if self.min_periods is not None:
             check_integer("min_periods", self.min_periods, 0)
             if not self.pool:
@@ -84,7 +84,7 @@ def create_rolling_window(
 ) -> Window:
     arguments = length, min_periods, closed, halflife
     is_cached = _CACHED_TYPES.issuperset(map(type, (*arguments, *options.values())))
-    return (_build_cached_window if is_cached else _build_rolling_window)(*arguments, **options)
+    return (_build_cached_window if is_cached else _build_rolling_window)(*arguments, **options)  # type: ignore[arg-type]
 
 
 def _build_rolling_window(

@@ -63,7 +63,7 @@ class Times:
             if len(distinct) == 1:
                 return zoned
             labels[offsets == offset] = zoned.astype(object)
-        return pd.Index(labels, object, name=instants.name)
+        return cast(pd.Index, pd.Index(labels, dtype=object, name=instants.name))
 
     def take(self, rows: NDArray[np.integer] | slice) -> Self:
         return type(self)(

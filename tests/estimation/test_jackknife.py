@@ -51,7 +51,7 @@ def test_inference_matches_refits(interface, estimator, window):
     actual = list_inference(accessor.fit(estimator, target, X, weights=weights))
     expected = oracles.compute_jackknife(frame, estimator, "q", X, weights=weights, **window)
     for result, values in zip(actual, expected, strict=True):
-        assert_close(arrange_by_target(interface, result)[1], values, 1e-8)
+        assert_close(arrange_by_target(interface, result)[1], values, 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_estimator_options_match_refits(estimator, x):
     for result, values in zip(
         list_inference(frame.pcareg.rolling(48).fit(estimator, "p", x)), expected, strict=True
     ):
-        assert_close(result, values, 1e-8)
+        assert_close(result, values, 1e-9)
 
 
 @pytest.mark.parametrize("window", [{}, {"halflife": 400}, {"window": 2500}], ids=str)
@@ -111,7 +111,7 @@ def test_repeated_times_stay_in_one_block(estimator, weights):
     shuffled = panel.sample(frac=1, random_state=0)
     for data in shuffled, shuffled.set_index("time"), shuffled.astype({"time": str}):
         actual = list_inference(data.pcareg.fit(estimator, "ret", X, weights=weights))
-        np.testing.assert_allclose(actual, expected, rtol=1e-8)
+        np.testing.assert_allclose(actual, expected, rtol=1e-9)
     counts = [data.pcareg.fit(PLSR("cv"), "ret", X).params for data in (panel, shuffled)]
     assert_close(*counts)
 
@@ -138,7 +138,7 @@ def test_errors_depend_on_neither_outside_weights_nor_units(weight, row, halflif
         f.pcareg.rolling(40, halflife=halflife).fit(OLS(), "q", X, weights="w").bse
         for f in (frame, changed)
     )
-    assert_close(actual[row + 40 :], expected[row + 40 :], 1e-8)
+    assert_close(actual[row + 40 :], expected[row + 40 :], 1e-9)
 
 
 def test_singular_refit_affects_only_unidentified_terms():

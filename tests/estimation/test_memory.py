@@ -10,23 +10,18 @@ from pcareg_accessor import OLS, PCR, PLSR, TLS, limits, set_options
 from pcareg_accessor.engine import driver, planner
 from pcareg_accessor.estimation import executors
 from samples import (
-    ATTRIBUTES,
     X,
     build_accessor,
     convert_to_long,
     ignore_pcareg_warnings,
     make_returns,
     parametrize_interface,
+    read_attributes,
 )
 
 pytestmark = ignore_pcareg_warnings
 
 TARGETS = list("pqrst")
-
-
-def compute_outputs(fit):
-    values = [getattr(fit, name) for name in ATTRIBUTES if hasattr(fit, name)]
-    return [value() if callable(value) else value for value in values]
 
 
 def assert_results_close(actual, expected):
@@ -55,7 +50,7 @@ def test_batches_do_not_change_results(interface, cache_bytes, window, estimator
 
     def compute_results():
         comparison = accessor.compare(target, X, estimators={"other": estimator}, check=9)
-        return [*compute_outputs(comparison.fits["other"]), comparison.scores, comparison.params]
+        return [*read_attributes(comparison.fits["other"]), comparison.scores, comparison.params]
 
     expected = compute_results()
     shrink_budgets(monkeypatch, cache_bytes)
@@ -64,9 +59,9 @@ def test_batches_do_not_change_results(interface, cache_bytes, window, estimator
 
 def test_batches_do_not_change_whole_sample_results(monkeypatch):
     grouped = convert_to_long(make_returns(y=TARGETS), TARGETS).pcareg.groupby("ticker")
-    expected = compute_outputs(grouped.fit(PLSR(2), ["ret", "w"], X))
+    expected = read_attributes(grouped.fit(PLSR(2), ["ret", "w"], X))
     shrink_budgets(monkeypatch, 0)
-    assert_results_close(compute_outputs(grouped.fit(PLSR(2), ["ret", "w"], X)), expected)
+    assert_results_close(read_attributes(grouped.fit(PLSR(2), ["ret", "w"], X)), expected)
 
 
 @pytest.mark.parametrize("name", ["x_scores", "y_scores", "vip"])

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from pcareg_accessor import OLS, PCR, PLSR, TLS
 from samples import (
-    ATTRIBUTES,
     ESTIMATORS,
     INTERFACES,
     X,
@@ -17,7 +16,9 @@ from samples import (
     arrange_by_target,
     build_accessor,
     ignore_pcareg_warnings,
+    list_attributes,
     make_returns,
+    read_attributes,
 )
 
 pytestmark = ignore_pcareg_warnings
@@ -32,6 +33,7 @@ rolling = st.fixed_dictionaries(
     optional={"closed": closed_options, "halflife": halflives},
 )
 windows = rolling | st.fixed_dictionaries(common, optional={"halflife": halflives})
+RESAMPLED_ATTRIBUTES = {"bse", "tvalues", "pvalues", "cov_params", "durbin_watson", "half_life"}
 
 
 def assert_allclose(a, b, tolerance=1e-9):
@@ -140,17 +142,9 @@ def test_later_rows_do_not_affect_earlier_results(estimator, seed, window, cut):
         apply_window(f.pcareg, **window).fit(estimator, Y, X, weights="w") for f in (frame, other)
     )
     assert before.status[:cut].equals(after.status[:cut])
-    for name in ATTRIBUTES:
-        if (old := getattr(before, name, None)) is None:
-            continue
-        old, new = (value() if callable(value) else value for value in (old, getattr(after, name)))
+    for name, old, new in zip(
+        list_attributes(estimator), *map(read_attributes, (before, after)), strict=True
+    ):
         # Blocks are merged in an order that follows later gaps, which moves the last digits.
-        resampled = name in (
-            "bse",
-            "tvalues",
-            "pvalues",
-            "cov_params",
-            "durbin_watson",
-            "half_life",
-        )
+        resampled = name in RESAMPLED_ATTRIBUTES
         assert_allclose(new[:cut], old[:cut], 1e-9 if resampled else 0)

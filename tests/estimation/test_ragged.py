@@ -73,7 +73,7 @@ def test_regressions_use_only_complete_columns(interface, window, estimator):
     accessor, target = build_accessor(interface, frame, **window)
     fit, first = accessor.fit(estimator, target, x, weights="w"), 1 - estimator.intercept
     assert_close(arrange_by_target(interface, fit.params)[0], params[:, first:])
-    assert_close(arrange_by_target(interface, fit.bse)[0], errors[:, first:], 1e-8)
+    assert_close(arrange_by_target(interface, fit.bse)[0], errors[:, first:], 1e-9)
     assert_close(arrange_by_target(interface, fit.fittedvalues)[0, :, 0], fitted)
 
 

@@ -25,6 +25,7 @@ from samples import (
     convert_to_dataset,
     convert_to_long,
     ignore_pcareg_warnings,
+    list_attributes,
     make_returns,
     parametrize_interface,
 )
@@ -189,7 +190,7 @@ def test_every_attribute(interface, window, estimator):
         build_without_computing(lambda: lazy.fit(estimator, y, X)),
     )
     for name in "status", *ATTRIBUTES:
-        if not hasattr(expected, name):
+        if name not in ("status", *list_attributes(estimator)):
             with pytest.raises(AttributeError, match="belongs to"):
                 getattr(fit, name)
         elif name == "status" and interface == "xarray":

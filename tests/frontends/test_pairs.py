@@ -12,7 +12,13 @@ import xarray as xr
 import oracles
 import pcareg_accessor.dask  # noqa: F401
 from pcareg_accessor import OLS, TLS, limits
-from samples import ATTRIBUTES, apply_window, assert_close, ignore_pcareg_warnings, make_returns
+from samples import (
+    apply_window,
+    assert_close,
+    ignore_pcareg_warnings,
+    list_attributes,
+    make_returns,
+)
 
 pytestmark = ignore_pcareg_warnings
 
@@ -65,7 +71,7 @@ def test_every_output_equals_that_of_a_single_pair(is_grouped, options):
     rolling, pairs = accessor.rolling(30, 20, **options), [("d", "a"), ("a", "d"), ("c", "a")]
     fit, expected = rolling.fit(TLS(), pairs=pairs), rolling.fit(TLS(), "a", "d")
     selected = fit.select(target="a", regressor="d")
-    for name in filter(lambda name: hasattr(expected, name), ATTRIBUTES):
+    for name in list_attributes(TLS()):
         actual, single, values = (
             value() if callable(value := getattr(each, name)) else value
             for each in (fit, selected, expected)

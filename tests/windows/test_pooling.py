@@ -112,7 +112,7 @@ def test_errors_match_refits_without_blocks_of_dates(estimator, window):
 
     panel = make_panel(34)
     actual = pool_panel(panel, **window).fit(estimator, "p", X, weights="w").bse
-    assert_close(actual, map_pooled_windows(panel, compute_errors, **window), 1e-8)
+    assert_close(actual, map_pooled_windows(panel, compute_errors, **window), 1e-9)
 
 
 def test_clustered_errors_match_statsmodels():

@@ -105,7 +105,7 @@ def test_several_times_are_an_error_only_where_the_time_matters(levels):
     assert_close(fit.params, PANEL.pcareg.ols("ret", X))
     assert panel.pcareg.fit(OLS(), "ret", X, cov_type="HC0").bse.notna().all()
     for call in lambda: fit.bse, lambda: panel.pcareg.fit(PCR("cv"), "ret", X):
-        with pytest.raises(ValueError, match="'time' and 'month'.*on='time' or on='month'"):
+        with pytest.raises(ValueError, match=r"'time' and 'month'.*on='time' or on='month'"):
             call()
     expected = PANEL.pcareg.fit(OLS(), "ret", X).bse
     assert_close(panel.pcareg.fit(OLS(), "ret", X, on="time").bse, expected)

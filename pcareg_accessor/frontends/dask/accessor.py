@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, cast
+from typing import Any, Self
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,7 +11,7 @@ from ...windows.spec import Window
 from ..pandas.accessor import FrameAccessor
 from ..pandas.grouping import GroupKeys, GroupOptions, Levels
 from ..pandas.source import FrameSource
-from ..variables import Arguments, Input, Methods, Regressors, Values
+from ..variables import Arguments, Input, Methods
 from .expressions import Frame, have_same_rows
 from .lazy_call import LazyCall
 from .results import LazyEvaluator
@@ -41,7 +41,7 @@ class DaskSource(FrameSource):
     def create_lazy_evaluator(self, arguments: Arguments, methods: Methods) -> LazyEvaluator:
         collections: dict[int, Frame] = {}
 
-        def replace_by_meta(values: object) -> object:
+        def replace_by_meta(values: Any) -> Any:
             if isinstance(values, list):
                 return list(map(replace_by_meta, values))
             if isinstance(values, Mapping):
@@ -52,10 +52,8 @@ class DaskSource(FrameSource):
             return meta
 
         options = arguments.options.copy()
-        options["weights"] = cast(Values, replace_by_meta(options.get("weights")))
-        arguments = arguments._replace(
-            x=cast(Regressors, replace_by_meta(arguments.x)), options=options
-        )
+        options["weights"] = replace_by_meta(options.get("weights"))
+        arguments = arguments._replace(x=replace_by_meta(arguments.x), options=options)
         # Assigning to a Dask DataFrame changes it in place, so the call takes its present state.
         rows = frame = self.collection.copy()
         variables = self.resolve_variables(

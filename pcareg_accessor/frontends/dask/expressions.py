@@ -93,7 +93,7 @@ class _FilterBarrier(Filter):
     Otherwise ``sorted[betas > 1]`` would compute `betas` from the rows before they were sorted.
     """
 
-    operation = staticmethod(lambda frame, _: frame)
+    operation = staticmethod(lambda frame, _: frame)  # type: ignore[assignment]
 
 
 class _RowResult(_Node, CumulativeAggregations):
@@ -194,7 +194,7 @@ def _check_optimiser() -> None:
             lambda rows, *_: map_partitions(len, rows), source, source, table["a"][:0]
         ),
     )
-    uses = source.assign(result=result)[["a", "result"]], source[result > 0]
+    uses = source.assign(result=result)[["a", "result"]], source[result.gt(0)]
     inputs = [[e.frame for e in u.expr.simplify().find_operations(_RowResult)] for u in uses]
     shuffles = [len(list(use.expr.simplify().find_operations(type(source.expr)))) for use in uses]
     is_unchanged = all([e._name for e in found] == [source.expr._name] for found in inputs)

@@ -111,7 +111,7 @@ class LazyCall:
         }
         return [c for c in self._meta.columns if c in used or not self._has_declared_times]
 
-    def _build_result(self, strategy: Strategy, output: Output, frame: dd.DataFrame) -> Frame:
+    def _build_result(self, strategy: Strategy, output: Output, frame: Frame) -> Frame:
         labels = self._meta.index if self.call.on not in self._meta else self._meta[self.call.on]
         needs_all_labels = (
             self.call.outside_inputs

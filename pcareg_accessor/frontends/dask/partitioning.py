@@ -45,7 +45,7 @@ class Output(NamedTuple):
     meta: Table
 
 
-type Strategy = Callable[[PartitionedCall, Output, dd.DataFrame, Frame], Frame]
+type Strategy = Callable[[PartitionedCall, Output, Frame, Frame], Frame]
 type Partitions = Sequence[Partition]
 
 
@@ -54,7 +54,7 @@ def _concatenate_rows(*frames: pd.DataFrame) -> pd.DataFrame:
     return filled[0] if len(filled) == 1 else pd.concat(filled)
 
 
-def fit_along_time(_: PartitionedCall, output: Output, frame: dd.DataFrame, shared: Frame) -> Frame:
+def fit_along_time(_: PartitionedCall, output: Output, frame: Frame, shared: Frame) -> Frame:
     """Fit each partition after its overlap: the earlier rows that its windows reach.
 
     Only the overlaps pass from one task to the next, however many partitions they span.
@@ -118,9 +118,7 @@ def split_targets(call: PartitionedCall, partition_count: int) -> list[list[Hash
     return [list(batch) for batch in batched(variables.targets, size, strict=False)]
 
 
-def fit_by_target(
-    call: PartitionedCall, output: Output, frame: dd.DataFrame, shared: Frame
-) -> Frame:
+def fit_by_target(call: PartitionedCall, output: Output, frame: Frame, shared: Frame) -> Frame:
     """Gather the whole history of a few targets in each task."""
     add_tasks = partial(_add_target_tasks, output, split_targets(call, frame.npartitions))
     return build_layer(add_tasks, frame, shared, meta=output.meta)
@@ -177,9 +175,7 @@ def _concatenate_columns(meta: pd.DataFrame, keys: pd.Series | None, *results: T
     return result if keys is None else result.set_axis(keys.to_numpy())
 
 
-def fit_by_group(
-    call: PartitionedCall, output: Output, frame: dd.DataFrame, shared: Frame
-) -> Frame:
+def fit_by_group(call: PartitionedCall, output: Output, frame: Frame, shared: Frame) -> Frame:
     """Shuffle the rows so that each group is in one task, and shuffle any results by row back."""
     tag, meta = partial(_tag_rows, call.keys, call.list_key_columns()), dd.utils.make_meta(frame)
     tagged = build_layer(partial(_add_numbered_tasks, tag), frame, meta=tag(meta, 0))

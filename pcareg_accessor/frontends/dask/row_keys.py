@@ -37,7 +37,7 @@ def label_rows(keys: pd.Series, *results: Table) -> Table:
         for end in (result.head(len(keys)), result.tail(len(keys)))
         if end.index.equals(expected)
     ]
-    if ends and ends[0].equals(ends[-1]):
+    if ends and pd.DataFrame(ends[0]).equals(pd.DataFrame(ends[-1])):
         return ends[0].set_axis(keys.index)
     raise RuntimeError(
         "Dask evaluated the input twice, with other rows in each partition, so the results do not "

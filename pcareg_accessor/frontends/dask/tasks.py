@@ -139,7 +139,7 @@ class PartitionedCall:
             call = replace(call, window=replace(self.window, calendar_selection=selection))
         if not self.outside_inputs:
             return call
-        window = times and call.window and replace(call.window, allow_duplicates=True)
+        window = replace(call.window, allow_duplicates=True) if times and call.window else None
         source = _PartitionSource(table, None, window, time_kind=call.time_kind)
         try:
             build_problem(

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Sequence
-from typing import Literal, NamedTuple, Self, TypedDict
+from typing import Literal, NamedTuple, Self, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -73,7 +73,9 @@ class Grouping(NamedTuple):
         if any(pd.api.types.is_list_like(k) and not isinstance(k, tuple | dict) for k in self.keys):
             return self._replace(keys=[])
         times = (_get_grouper_values(frame, k) for k in self.keys if isinstance(k, TimeGrouper))
-        return self._replace(spans=tuple(pd.Index([t.min(), t.max()], t.dtype) for t in times))
+        return self._replace(
+            spans=tuple(pd.Index([t.min(), t.max()]).astype(t.dtype) for t in times)
+        )
 
     def find_new_groups(self, frame: pd.DataFrame) -> Groups:
         if not self.keys:
@@ -157,11 +159,11 @@ def _extend_periods(values: pd.Index, grouper: TimeGrouper, span: pd.Index) -> p
     if isinstance(span, pd.DatetimeIndex) and span.tz and isinstance(values, pd.DatetimeIndex):
         values = values.tz_convert(span.tz)
     expected, is_early = _label_periods(span, grouper), values < span[0]
-    if isinstance(span, pd.DatetimeIndex) and grouper.origin == "start_day":  # type: ignore[attr-defined]
+    if isinstance(span, pd.DatetimeIndex) and grouper.origin == "start_day":
         is_early = values < span[0].normalize()
     labels, is_late = pd.Series(pd.NaT, range(len(values)), expected.dtype), values > span[1]
     for flags in is_early, is_late, ~is_early & ~is_late:
         found = _label_periods(span.append(values[flags]), grouper)
         if found[:2].equals(expected):
             labels[flags] = found[2:]
-    return pd.Index(labels, name=values.name)
+    return cast(pd.Index, pd.Index(labels, name=values.name))

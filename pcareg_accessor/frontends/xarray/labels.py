@@ -21,13 +21,13 @@ from ...windows.schedule import Schedule
 from ..dimensions import PAIR_DIM, TARGET_DIM, Dimensions
 from ..new_data import Recipe, read_new_rows
 from ..source import Regressor
-from .table import XarrayTable
+from .table import AnyVariable, XarrayTable
 
 type RowSelection = IndexArray | EllipsisType | None  # None if there is no time dimension
 
 
 def copy_coordinates(
-    variables: Mapping[Hashable, xr.Variable], indexes: Mapping[Hashable, xr.Index]
+    variables: Mapping[Hashable, AnyVariable], indexes: Mapping[Hashable, xr.Index]
 ) -> xr.Coordinates:
     """Return coordinates that share no attributes, and no array that is not an immutable index."""
     copies = {name: v.copy(deep=name not in indexes) for name, v in variables.items()}
@@ -82,7 +82,7 @@ class DatasetLabels(Labels):
 
     def _build_variable(
         self, values: Array, axes: Sequence[pd.Index], rows: RowSelection, shared: bool
-    ) -> xr.Variable:  # type: ignore[type-arg]
+    ) -> AnyVariable:
         sizes, pool_dims = self.dimensions.sizes, self.dimensions.pool_dims
         series = self.dimensions.panel_dims if shared else self._series_dims
         dims = [*(axis.name for axis in axes), *series, *([] if rows is None else [self.dim])]

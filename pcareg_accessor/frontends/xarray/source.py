@@ -119,7 +119,7 @@ def _collect_coordinates(
     excluded: set[Hashable],
 ) -> xr.Dataset:
     """Return a copy of the data's coordinates along `dims`, and those that inputs add to them."""
-    variables, indexes, labelled_dims = {}, {}, set[Hashable]()
+    variables, indexes, labelled_dims = {}, dict[Hashable, xr.Index](), set[Hashable]()
     for each in (
         data,
         *(other for other in outside if isinstance(other, xr.Dataset | xr.DataArray)),

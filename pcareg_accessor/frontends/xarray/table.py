@@ -1,6 +1,7 @@
 """Read a Dataset or a DataArray along one of its dimensions."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from ...validation import build_key_error, format_labels
 from ..pandas.table import convert_to_floats
 from ..table import Field, Table, could_be_time
 
+type AnyVariable = xr.Variable
+
 
 class XarrayTable(Table):
     def __init__(
@@ -18,7 +21,7 @@ class XarrayTable(Table):
         """`name` labels a DataArray. A coordinate `on` along `dim` replaces the index."""
         self.data, self.dim, self.sizes = data, dim, data.sizes
         self._indexes = data.xindexes
-        self.variables: Mapping[Hashable, xr.Variable] = (
+        self.variables: Mapping[Hashable, AnyVariable] = (
             data.variables
             if isinstance(data, xr.Dataset)
             else {**data.coords.variables, name: data.variable}
@@ -41,7 +44,7 @@ class XarrayTable(Table):
         names = self._names or self.data.data_vars
         return [name for name in names if self.dim in self.variables[name].dims]
 
-    def _get_variable(self, name: Hashable, argument: str) -> xr.Variable:
+    def _get_variable(self, name: Hashable, argument: str) -> AnyVariable:
         if name not in self.variables:
             raise build_key_error(argument, name, "a variable", self.variables)
         return self.variables[name]
@@ -79,7 +82,8 @@ class XarrayTable(Table):
             )
         if not pool_sizes:
             return variable.to_index().copy(label, deep=True)
-        return pd.Index(variable.to_base_variable().set_dims(sizes).values.ravel(), name=label)
+        values = variable.to_base_variable().set_dims(sizes).values
+        return cast(pd.Index, pd.Index(values.ravel(), name=label))
 
     def iterate_label_columns(self, excluded: Collection[Hashable]) -> Iterator[pd.Index]:
         """A chunked variable is loaded, since windows depend on it, unless it holds floats."""
