@@ -21,8 +21,9 @@ class Batch(NamedTuple):
     span: slice = FULL_SLICE  # of the sorted windows, or of the rows or groups
 
 
-# Returns a batch's arrays, and their indices along the last axis of the whole result.
-type BatchFunction = Callable[[Batch], tuple[Sequence[FloatArray], slice | IndexArray]]
+# A batch's arrays, and their indices along the last axis of the whole result.
+type _Evaluated = tuple[Sequence[FloatArray], slice | IndexArray]
+type BatchFunction = Callable[[Batch], _Evaluated]
 
 
 def split_range(length: int, maximum_size: int, multiple: int = 1) -> list[slice]:
@@ -97,22 +98,16 @@ def run_batches(
         check_memory(values.itemsize * math.prod(result_shape), "The result")
         results.append(np.empty(result_shape, values.dtype))
 
-    def write_batch(
-        batch: Batch, arrays: Sequence[FloatArray], indices: slice | IndexArray
-    ) -> None:
+    def write_batch(batch: Batch, evaluated: _Evaluated | None = None) -> None:
+        arrays, indices = evaluated or evaluate(batch)
         for result, values in zip(results, arrays, strict=True):
             result[..., batch.panels, batch.targets, indices] = values
 
-    write_batch(first, first_arrays, first_indices)
+    write_batch(first, (first_arrays, first_indices))
     del first_arrays, values
     if thread_count > 1:
-        run_tasks(
-            lambda batch: write_batch(batch, *evaluate(batch)),
-            batches[1:],
-            "series",
-            maximum_threads=thread_count,
-        )
+        run_tasks(write_batch, batches[1:], "series", maximum_threads=thread_count)
     else:
         for batch in batches[1:]:
-            write_batch(batch, *evaluate(batch))
+            write_batch(batch)
     return results

@@ -49,9 +49,8 @@ def run_engine(data: Data, bounds: Bounds, program: Program) -> Result:
 
     listed = [batches.Batch(*pair, span) for pair in series for span in spans]
     values, *statuses = batches.run_batches(run_batch, listed, (*data.shape[:2], window_count))
-    return Result(
-        values, cast(StatusArray, statuses[0]) if statuses else None, status_counts.tolist()
-    )
+    codes = cast(StatusArray, statuses[0]) if statuses else None
+    return Result(values, codes, status_counts.tolist())
 
 
 def _run_pass(data: Data, bounds: Bounds, program: Program) -> Result:
@@ -100,11 +99,8 @@ def _build_block_table(
     counts = [data.shape[2] // length for length in lengths]
     source_count = max(stage.source_count for stage in plan.stages)
     moments = np.zeros((source_count, *data.shape[:2], sum(counts), size)).transpose(0, 4, 1, 2, 3)
-    layout, fields = (
-        plan.workload.output_layout._replace(size=size),
-        np.arange(size, dtype=np.int32),
-    )
-    workload = plan.workload._replace(output_layout=layout, field_count=size)
+    layout, fields = plan.workload.output_layout, np.arange(size, dtype=np.int32)
+    workload = plan.workload._replace(output_layout=layout._replace(size=size), field_count=size)
     sizes = plan.sizes._replace(write_interval=1)
     for source, level in product(range(source_count), range(level_count)):
         if source != LEVELS and not workload.options.joint:
@@ -114,9 +110,7 @@ def _build_block_table(
             plan.shape, workload, [block_table.STAGE], plan.variant, sizes, source
         )
         edges = np.arange(counts[level] + 1, dtype=np.int32) * lengths[level]
-        blocks = Bounds(
-            edges[:-1], edges[1:], bounds.order, None, bounds.decay_times, bounds.halflife
-        )
+        blocks = bounds._replace(start=edges[:-1], end=edges[1:])
         runs = np.zeros((counts[level], RUN_SIZE), np.int32)
         runs[:, FIRST_WINDOW], runs[:, STEP_COUNT] = np.arange(counts[level]), 1
         runs[:, FIRST_LENGTH] = lengths[level]
@@ -159,11 +153,8 @@ def _run_plan(
     description: str | None = None,
 ) -> OffsetArray:
     """Fill the `destination`, and return the count of each status but OK."""
-    stage_indices = [
-        stage.prepare_indices(data, bounds, plan.workload.options)
-        for stage in plan.stages
-        if stage.prepare_indices
-    ]
+    options, functions = plan.workload.options, (stage.prepare_indices for stage in plan.stages)
+    stage_indices = [prepare(data, bounds, options) for prepare in functions if prepare]
     first, second, third = stage_indices + [_NO_STAGE_INDICES] * (3 - len(stage_indices))
     too_few_times = _NO_INDICES if bounds.has_too_few_times is None else bounds.has_too_few_times
     windows = kernel.Windows(bounds.start, bounds.end, too_few_times, (first, second, third))

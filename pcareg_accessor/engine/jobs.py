@@ -36,11 +36,7 @@ def group_panels(data: Data, joint: bool) -> OffsetArray | None:
     It is None if no two panels can share a job.
     """
     inputs = data.x if data.weights is None else (*data.x, data.weights)
-    if (
-        joint
-        or len(data.y.indices) == 1
-        or any(len(part.values) >= len(part.indices) for part in inputs)
-    ):
+    if joint or data.shape[0] == 1 or any(len(p.values) >= len(p.indices) for p in inputs):
         return None
     groups = np.zeros(data.shape[0], np.int64)
     for part in inputs:

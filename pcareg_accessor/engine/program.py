@@ -86,6 +86,10 @@ class Stage:
     calls_refit_hooks: bool = False
 
 
+def get_no_workspace(workload: Workload, sizes: BufferSizes) -> int:
+    return 0
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """One pass, apart from its data. Programs are cached, so plans are keyed by their identity."""

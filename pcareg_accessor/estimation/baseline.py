@@ -102,13 +102,13 @@ def fit_statsmodels(
 class _CheckedFits(NamedTuple):
     indices: tuple[OffsetArray, ...]  # panels, targets, output indices
     params: FloatArray
-    relative_differences: FloatArray
+    ratios: FloatArray  # the largest difference over the largest coefficient
 
     def scatter(self, shape: tuple[int, ...]) -> FloatArray:
         """Return the coefficients and then the differences, as (field, panel, target, window)."""
         result = np.full((len(self.params) + 1, *shape), np.nan)
         result[:, self.indices[0], self.indices[1], self.indices[2]] = np.vstack(
-            [self.params, self.relative_differences]
+            [self.params, self.ratios]
         )
         return result
 
@@ -136,26 +136,22 @@ class Baseline:
                 check, problem.schedule.bounds, len(ols.terms) + 1, False, False
             )
             largest = np.where(fields[-1] >= 0, fields[-1], -1).max()
-            self._lazy_fields, self.largest_difference = (
-                fields,
-                np.where(largest >= 0, largest, np.nan),
-            )
+            self._lazy_fields = fields
+            self.largest_difference = np.where(largest >= 0, largest, np.nan)
             return
         bounds, (statuses,) = problem.schedule.bounds, ols.compute_outputs(["status"])
         windows, self.solved_count = _choose_fits(statuses <= WEAK, bounds, maximum_fits)
         indices = *windows[:2], problem.schedule.output_indices[windows[2]].astype(np.int64)
         expected = ols.take_output("params", indices)
         description = "statsmodels" if problem.validate else None
-        params, relative_differences, unexplained = _check_fits(
+        params, ratios, unexplained = _check_fits(
             problem.data, bounds, windows, expected, description
         )
-        self._checked = _CheckedFits(indices, params, relative_differences)
-        self.fitted_count = len(relative_differences)
-        self.largest_difference = (
-            float(relative_differences.max()) if self.fitted_count else math.nan
-        )
+        self._checked = _CheckedFits(indices, params, ratios)
+        self.fitted_count = len(ratios)
+        self.largest_difference = float(ratios.max()) if self.fitted_count else math.nan
         if unexplained.any() and problem.validate:
-            worst = relative_differences[unexplained].max()
+            worst = ratios[unexplained].max()
             emit_warning(
                 f"statsmodels' OLS differs from this package's by {worst:.1e} of the largest "
                 "coefficient, which exceeds rounding error. Please report it."
@@ -209,14 +205,8 @@ def _check_fits(
             size = max(np.linalg.norm(model.wendog) / largest, abs(params[:, i]).max())
             tolerances[i] = 1e-14 * (largest / smallest) ** 2 * size
     differences = abs(params - expected).max(axis=0, initial=0)
-    relative_differences = differences / np.maximum(
-        abs(params).max(axis=0, initial=0), np.finfo(float).tiny
-    )
-    return (
-        params,
-        relative_differences,
-        (relative_differences > WARNING_THRESHOLD) & (differences > tolerances),
-    )
+    ratios = differences / np.maximum(abs(params).max(axis=0, initial=0), np.finfo(float).tiny)
+    return params, ratios, (ratios > WARNING_THRESHOLD) & (differences > tolerances)
 
 
 def _check_chunk(program: Program, fraction: float, bounds: Bounds, data: Data) -> FloatArray:

@@ -58,9 +58,8 @@ class ComparedMethod:
         if "is_centred" in names:
             computed["is_centred"] = np.ones_like(params[0])
             if not self.estimates.options.intercept:
-                (computed["is_centred"],) = self.estimates.compute_outputs(
-                    ["has_constant"], own_batch
-                )
+                (flags,) = self.estimates.compute_outputs(["has_constant"], own_batch)
+                computed["is_centred"] = flags
         if "aligned_params" in names:
             computed["aligned_params"] = self.align_terms(self._align_windows(params, batch))
         return [computed[name] for name in names]
@@ -104,9 +103,8 @@ def _map_scored_rows(problem: Problem, score_from: TimeLabel | None) -> RowMappi
     if score_from is None or mapping.windows is None:
         return mapping
     if row_order.times is not None:
-        is_early = (
-            row_order.times.ticks < row_order.times.convert_to_ticks([score_from], "score_from")[0]
-        )
+        first_ticks, _ = row_order.times.convert_to_ticks([score_from], "score_from")
+        is_early = row_order.times.ticks < first_ticks
     elif row_order.index.dtype.kind in "iuf" and is_number(score_from):
         is_early = row_order.index.to_numpy() < score_from
     elif len(row_order):

@@ -35,10 +35,7 @@ class CovarianceEstimator(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             return
-        if (
-            cls.name in COVARIANCE_ESTIMATORS
-            and COVARIANCE_ESTIMATORS[cls.name].__module__ == __name__
-        ):
+        if getattr(COVARIANCE_ESTIMATORS.get(cls.name), "__module__", None) == __name__:
             raise ValueError(
                 f"cov_type={cls.name!r} is built in. Give {cls.__name__} another name."
             )

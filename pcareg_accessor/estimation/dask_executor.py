@@ -62,9 +62,8 @@ class DaskExecutor(Executor):
         cuts, is_every_time = _find_cuts(data, bounds.order), window_count == data.time_count
         if bounds.start[-1] == bounds.start[0]:
             cuts, data = cuts[:0], _limit_history_size(data)
-        cuts = (
-            cuts // data.member_count if is_every_time else bounds.end.searchsorted(cuts, "right")
-        )
+        size = data.member_count
+        cuts = cuts // size if is_every_time else bounds.end.searchsorted(cuts, "right")
         chunks = []
         for first, end in pairwise(np.unique([0, *cuts, window_count])):
             rows, local = select_windows(data, bounds, slice(first, end))
@@ -113,10 +112,8 @@ class DaskExecutor(Executor):
         call = partial(function, order, None)
         if mapping is not None:
             rows = self.get_rows(mapping)
-            call, data = (
-                partial(_call_on_rows, partial(function, order), rows.window_indices),
-                rows.data,
-            )
+            call = partial(_call_on_rows, partial(function, order), rows.window_indices)
+            data = rows.data
         template = _infer_template(call, data, arrays)
         first = da.asarray(arrays[0])
         arrays[0] = first.rechunk((*[-1] * (first.ndim - 3), "auto", "auto", -1))
@@ -130,10 +127,8 @@ def _is_joint(outputs: Sequence[Outputs]) -> bool:
 def _find_cuts(data: Data, order: IndexArray | None) -> OffsetArray:
     """Return the sorted rows at which the first lazy array's chunks end, targets first."""
     arrays: list[object] = [part.values for part in (data.y, *data.parts)]
-    sizes = next(
-        (a.chunks[2] for a in arrays if isinstance(a, da.Array) and a.shape[2] == data.time_count),
-        (data.time_count,),
-    )
+    chunks = [a.chunks[2] for a in arrays if isinstance(a, da.Array)]
+    sizes = next((each for each in chunks if sum(each) == data.time_count), (data.time_count,))
     is_descending = order is not None and len(order) and order[0] > order[-1]
     ends = np.cumsum(sizes[::-1] if is_descending else sizes, dtype=np.int64)
     return ends[:-1] * np.int64(data.member_count)

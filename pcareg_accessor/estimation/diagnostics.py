@@ -113,9 +113,8 @@ def describe_missing_columns(solved: FirstPass, status_counts: list[int]) -> str
         return count
 
     possible_count = count_windows(valid)
-    lost_count = possible_count - count_windows(
-        valid & find_shared_valid_rows(problem.data, options)
-    )
+    is_complete = find_shared_valid_rows(problem.data, options)
+    lost_count = possible_count - count_windows(valid & is_complete)
     if lost_count <= INCOMPLETE_FRACTION * possible_count:
         return None
     is_used = valid.any(axis=1, keepdims=True)
@@ -133,11 +132,8 @@ def describe_missing_rows(solved: FirstPass, status_counts: list[int]) -> str | 
     """Report a few missing values that, with the default `min_periods`, cost many windows."""
     problem, min_rows = solved.problem, solved.options.min_rows
     schedule, data = problem.schedule, problem.data
-    bounds, row_order, (panel_count, target_count, _) = (
-        schedule.bounds,
-        schedule.row_order,
-        data.shape,
-    )
+    bounds, row_order = schedule.bounds, schedule.row_order
+    panel_count, target_count, _ = data.shape
     if schedule.window is None or schedule.window.min_periods is not None or schedule.window.pool:
         return None
     failed_count, series_count = status_counts[TOO_FEW_ROWS], panel_count * target_count

@@ -176,9 +176,8 @@ class MemoryExecutor(Executor):
         if batch is not None:
             return driver.run_engine(*select_batch(data, bounds, batch), program)
         panel_count, target_count, _ = data.shape
-        fit_count = (
-            panel_count * (1 if program.first_target_only else target_count) * len(bounds.start)
-        )
+        fit_count = panel_count * len(bounds.start)
+        fit_count *= 1 if program.first_target_only else target_count
         check_memory(8 * len(program.fields) * fit_count, "The result")
         return driver.run_engine(data, bounds, program)
 

@@ -115,6 +115,5 @@ def prepend_intercept(params: FloatArray, regressor_count: int) -> FloatArray:
     """Return the coefficients with an intercept first, which is 0 if the model has none."""
     if len(params) > regressor_count:
         return params
-    return np.concatenate(
-        [np.where(np.isnan(params).all(axis=0, keepdims=True), np.nan, 0), params]
-    )
+    intercept = np.where(np.isnan(params).all(axis=0, keepdims=True), np.nan, 0.0)
+    return np.concatenate([intercept, params])

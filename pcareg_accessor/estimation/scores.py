@@ -82,9 +82,8 @@ def _score_samples(
     methods = _pair_with_rows(own_windows, rows, outputs[len(options) :])
     errors = np.empty((len(options), *shape))
     for out, each, (own, params) in zip(errors, options, methods, strict=True):
-        residuals = np.where(
-            find_valid_rows(own.data, each), compute_residuals(own, params), np.nan
-        )
+        is_valid = find_valid_rows(own.data, each)
+        residuals = np.where(is_valid, compute_residuals(own, params), np.nan)
         out[...] = residuals.reshape(shape)
     errors = errors.take(sorted_rows, -1)
     has_fit = sum_groups(np.isfinite(errors) * 1.0) > 0
@@ -102,13 +101,8 @@ def _score_samples(
         centred[centred <= 1e-28 * total_weight * means**2] = np.nan
         squares = sum_groups(weights * np.where(is_scored, errors, 0.0) ** 2)
         rsquared = 1 - squares / np.where(is_centred, centred, sum_groups(weights * y**2))
-        return np.stack(
-            [
-                sum_groups(is_scored.astype(float)) * has_fit,
-                rsquared,
-                np.sqrt(squares / total_weight),
-            ]
-        )
+        counts = sum_groups(is_scored.astype(float)) * has_fit
+        return np.stack([counts, rsquared, np.sqrt(squares / total_weight)])
 
 
 def compute_mean_errors(rows: Rows, means: FloatArray) -> FloatArray:
@@ -130,9 +124,7 @@ def _score_groups(
     panel_count, target_count, row_count = rows.data.shape
     series_count, group_count = panel_count * target_count, len(group_order.row_offsets) - 1
     methods = list(_pair_with_rows(own_windows, rows, outputs))
-    errors = np.stack(
-        [compute_residuals(*each).reshape(series_count, row_count) for each in methods]
-    )
+    errors = np.stack([compute_residuals(*m).reshape(series_count, row_count) for m in methods])
     mean_errors = compute_mean_errors(rows, means).reshape(series_count, row_count)
     scores = np.full((scoring.SCORE_COUNT, len(methods), series_count, group_count), np.nan)
     temporaries = np.empty((2, row_count), np.int32), np.empty((2, scoring.MAXIMUM_BLOCKS))

@@ -55,21 +55,17 @@ class Aligner:
         return pd.RangeIndex(labels) if isinstance(labels, int) else labels
 
     def _read_by_target(self, table: Table, terms: list[Hashable], argument: str) -> Field:
-        description = (
-            f"The DataFrame for {terms[0]!r} needs a column for each target, so {argument}"
-        )
+        prefix = f"The DataFrame for {terms[0]!r} needs a column for each target, so {argument}"
         if not self.targets or len(self.target_dims) > 1:
             raise ValueError(
-                f"{description} needs targets along one axis. Here they lie along "
+                f"{prefix} needs targets along one axis. Here they lie along "
                 f"{format_labels(self.target_dims) or 'none'}. Pass a Series or a DataArray."
             )
         is_listed = set(self.target_dims) <= {TARGET_DIM}
         labels = self.targets if is_listed else self.get_labels(self.target_dims[0]).tolist()
-        values = stack_fields(table.read_columns(labels, description)).values
-        return (
-            Field(terms, values[np.newaxis], (*self.target_dims,))
-            if self.target_dims
-            else Field(terms, values)
+        values = stack_fields(table.read_columns(labels, prefix)).values
+        return Field(
+            terms, values[np.newaxis] if self.target_dims else values, (*self.target_dims,)
         )
 
     def _align_rows(self, fields: list[Field], table: Table, argument: str) -> list[Field]:
@@ -129,9 +125,8 @@ def open_table(
                 f"{argument} must be labels, an array or a pandas object, as the data are. Convert "
                 "it with to_pandas()."
             )
-        return XarrayTable(
-            data, on if dim not in data.dims and on in data.dims else dim, labels[0], on
-        )
+        own_dim = on if dim not in data.dims and on in data.dims else dim
+        return XarrayTable(data, own_dim, labels[0], on)
     if data.ndim not in (1, 2) or data.size != len(data) * len(labels):
         raise ValueError(
             f"{argument} must be an array of shape (rows, {len(labels)}), not {data.shape}."

@@ -142,14 +142,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         pairs : list of (target, regressor) labels or "all", optional
             In place of `x`: fit each pair, with the terms ``const`` and ``slope``. "all" is each
             pair of the columns in `y`. Under xarray it can name a dimension.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -203,14 +197,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -268,14 +256,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Fit one model to all the targets (PLS2), on the rows where all have a value.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -331,14 +313,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -393,14 +369,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         pairs : list of (target, regressor) labels or "all", optional
             In place of `x`: fit each pair, with the terms ``const`` and ``slope``. "all" is each
             pair of the columns in `y`. Under xarray it can name a dimension.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -452,14 +422,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             Standardise the columns within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -514,14 +478,8 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
             times. "auto" is 250, or fewer if the windows are very large.
         score_from : time, optional
             Score predictions from this time on.
-        weights : label, array, or pandas or xarray object, optional
-            Row weights, each at least 0. A DataFrame has a column for each target.
-        on : label, optional
-            With no window: the column or index level that holds time.
-        dim : label, optional
-            Under xarray, with no window: the dimension of the rows, if it is not that of time.
-        feature_dim : label, optional
-            Under xarray: the dimension along which a variable of `x` holds several regressors.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------

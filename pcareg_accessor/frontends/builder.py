@@ -42,15 +42,14 @@ def build_problem(
     times = source.find_times(table, on)
     row_order = RowOrder.from_labels(table.index, times, source.find_groups())
 
-    aligner = Aligner(
-        table, row_order, [] if is_paired else variables.targets, y.dims, on, validate
-    )
+    target_labels = [] if is_paired else variables.targets
+    aligner = Aligner(table, row_order, target_labels, y.dims, on, validate)
     x = _read_regressors(aligner, y, variables)
     weights = _read_weights(aligner, variables)
 
-    regressors = (
-        [] if feature_dim is None else _list_regressors(y, x, weights, feature_dim, aligner)
-    )
+    regressors = []
+    if feature_dim is not None:
+        regressors = _list_regressors(y, x, weights, feature_dim, aligner)
     terms = [t for r in regressors for t in r.terms] or [t for item in x for t in item.labels]
     dimensions = assign_dimensions(y, x + weights, feature_dim, source.pool, methods.is_joint)
     member_count = dimensions.member_count
@@ -117,9 +116,7 @@ def _stack_targets(targets: Sequence[Field], variables: Variables, row_count: in
 
 def _check_overlap(table: Table, fields: Sequence[Field], targets: Sequence[Hashable]) -> None:
     """An outside regressor may be named like a target, unless it is that target."""
-    regressors = {
-        label: values for f in fields for label, values in zip(f.labels, f.values, strict=True)
-    }
+    regressors = {c: v for f in fields for c, v in zip(f.labels, f.values, strict=True)}
     for label in regressors.keys() & targets:
         (own,), values = table.read_columns([label], "y")[0].values, regressors[label]
         is_loaded = isinstance(own, np.ndarray) and isinstance(values, np.ndarray)
@@ -170,16 +167,12 @@ def _build_schedule(
     resamples = window is None and methods.resamples
     if row_order.times is None and (window or variables.implied or resamples):
         named = set(variables.list_own_labels()).difference(variables.implied)  # so never dates
-        dates = time_search.list_date_columns(
-            table, named.union(source.key_names if window else ())
-        )
+        excluded = named.union(source.key_names if window else ())
+        dates = time_search.list_date_columns(table, excluded)
         time_search.check_date_columns(dates, row_order, set(variables.implied), bool(window))
     if source.pool is not False:
-        check_memory(
-            16 * len(row_order) * member_count,
-            "The labels of the pooled rows",
-            "Pool fewer, or use Dask.",
-        )
+        byte_count = 16 * len(row_order) * member_count
+        check_memory(byte_count, "The labels of the pooled rows", "Pool fewer, or use Dask.")
         row_order = row_order.repeat_rows(member_count)
     schedule = create_schedule(row_order, window, source.duplicate_advice)
     if not (resamples and dates):

@@ -40,17 +40,11 @@ def assign_dimensions(
     """`inputs` are the regressors and any weights. A `joint` model spans only TARGET_DIM."""
     if not y.dims and isinstance(pool, bool) and not any(item.dims for item in inputs):
         return Dimensions({})
-    sizes = {
-        dim: size
-        for item in (y, *inputs)
-        for dim, size in zip(item.dims, item.values.shape[1:], strict=False)
-    }
+    sizes = _collect_sizes([y, *inputs])
     if y.pair_indices is not None:
         sizes[PAIR_DIM] = len(y.pair_indices)
     others = [dim for dim in sizes if dim != feature_dim]
-    listed = (
-        y.dims[0] if y.dims[:1] in [(TARGET_DIM,), (PAIR_DIM,)] and len(y.labels) != 1 else None
-    )
+    listed = None if y.labels else y.dims[0]  # TARGET_DIM or PAIR_DIM, which replace the labels
     candidates = [dim for dim in others if dim != listed]
     pool_dims = candidates * pool if isinstance(pool, bool) else list_labels(pool, "pool")
     if unknown := [dim for dim in pool_dims if dim not in candidates]:
@@ -66,11 +60,15 @@ def assign_dimensions(
     return Dimensions(sizes, (*panel_dims,), (*target_dims,), (*pool_dims,), feature_dim)
 
 
+def _collect_sizes(fields: Sequence[Field]) -> dict[Hashable, int]:
+    return {dim: n for f in fields for dim, n in zip(f.dims, f.values.shape[1:], strict=False)}
+
+
 def stack_fields(fields: Sequence[Field]) -> Field:
     """Return one field with the columns of all, broadcast to the dimensions of all."""
     if len(fields) == 1:
         return fields[0]
-    sizes = {dim: n for f in fields for dim, n in zip(f.dims, f.values.shape[1:], strict=False)}
+    sizes = _collect_sizes(fields)
     shape, parts = (*sizes.values(), max(f.values.shape[-1] for f in fields)), []
     for item in fields:
         values = item.values

@@ -51,9 +51,8 @@ def _align_fit(name: str, fit: Fit, problem: Problem) -> Fit:
         other = subsets.restrict_to_series(other, list(series), {}, estimates.is_joint)
     if (rows := _match_sorted_rows(own_order, other.schedule.row_order)) is not None:
         groups = other.schedule.row_order.groups
-        schedule = other.schedule.take_rows(
-            rows, groups and Groups(groups.codes[rows], groups.keys)
-        )
+        groups = groups and Groups(groups.codes[rows], groups.keys)
+        schedule = other.schedule.take_rows(rows, groups)
         other = subsets.restrict_to_rows(other, rows, schedule)
     if subject := _find_difference(problem, other, estimates.is_joint):
         raise ValueError(
@@ -85,10 +84,8 @@ def _match_sorted_rows(own: RowOrder, other: RowOrder) -> np.ndarray | None:
 
 
 def _find_difference(problem: Problem, other: Problem, joint: bool) -> str | None:
-    own_order, other_order = problem.schedule.row_order, other.schedule.row_order
-    if not (
-        own_order.labels.equals(other_order.labels) or own_order.index.equals(other_order.index)
-    ):
+    own, theirs = problem.schedule.row_order, other.schedule.row_order
+    if not (own.labels.equals(theirs.labels) or own.index.equals(theirs.index)):
         return "rows"
     (panels, targets, _), shape = problem.data.shape, other.data.shape[:2]
     is_transposed = shape == (targets, panels) and 1 in shape and not joint
@@ -99,11 +96,7 @@ def _find_difference(problem: Problem, other: Problem, joint: bool) -> str | Non
     other_values = other.data.read_targets().reshape(problem.data.shape)
     if not np.array_equal(problem.data.read_targets(), other_values, equal_nan=True):
         return "target values"
-    positions = np.arange(len(own_order))
-    if not np.array_equal(own_order.group_offsets, other_order.group_offsets):
-        return "groups or times"
-    return (
-        None
-        if (own_order.sort(positions) == other_order.sort(positions)).all()
-        else "groups or times"
-    )
+    positions = np.arange(len(own))
+    is_same_order = np.array_equal(own.sort(positions), theirs.sort(positions))
+    has_same_groups = np.array_equal(own.group_offsets, theirs.group_offsets)
+    return None if is_same_order and has_same_groups else "groups or times"

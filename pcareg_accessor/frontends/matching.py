@@ -120,13 +120,12 @@ def _report_unmatched(
             f"{argument} has no {noun} in common with the rows: they {_describe_span(rows)}, and "
             f"{argument}'s {_describe_span(other)}.{causes}"
         )
-    inside = (
-        (rows >= other.min()) & (rows <= other.max()) if is_ordered else np.ones_like(unmatched)
-    )
+    inside = (rows >= other.min()) & (rows <= other.max()) if is_ordered else slice(None)
     if (fraction := unmatched[inside].mean()) > UNMATCHED_FRACTION:
+        example = format_time(rows[inside][unmatched[inside]][0])
         emit_warning(
             f"{fraction:.0%} of the rows within {argument}'s span have no {noun} in {argument}, "
-            f"such as {format_time(rows[inside & unmatched][0])}, and count as missing.{causes}"
+            f"such as {example}, and count as missing.{causes}"
         )
 
 

@@ -61,10 +61,8 @@ def _report_stale_regressors(
         return
     labels, last_rows = row_order.times.labels if row_order.times else row_order.index, {}
     for label, has_value in has_values.items():
-        if (
-            len(times := np.flatnonzero(has_value & (ticks <= last_tick)))
-            and not is_last[times].any()
-        ):
+        times = np.flatnonzero(has_value & (ticks <= last_tick))
+        if len(times) and not is_last[times].any():
             last_rows[label] = times[ticks[times].argmax()] * size
     if last_rows:
         first, row = next(iter(last_rows.items()))

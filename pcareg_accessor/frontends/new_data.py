@@ -93,9 +93,8 @@ def _read_pair_regressors(aligner: Aligner, recipe: Recipe, labels: pd.Index) ->
         values, dims = columns.values, columns.dims
     else:
         aligner.dim_labels[recipe.pair_dim] = pd.Index(used)
-        (array,) = aligner.read_input(
-            Input([recipe.pair_variable], [recipe.pair_variable]), _ARGUMENT
-        )
+        names = [recipe.pair_variable]
+        (array,) = aligner.read_input(Input(names, names), _ARGUMENT)
         values = np.moveaxis(array.values[0], array.dims.index(recipe.pair_dim), 0)
         dims = tuple(dim for dim in array.dims if dim != recipe.pair_dim)
     return Field([PAIR_DIM], values[np.newaxis], (PAIR_DIM, *dims), True, indices.astype(np.int32))
@@ -113,6 +112,4 @@ def _drop_selected_dims(
         )
     values = item.values[:, *(slice(None) if dim in known else 0 for dim in item.dims)]
     indices = item.pair_indices if PAIR_DIM in known else None
-    return Field(
-        item.labels, values, tuple(d for d in item.dims if d in known), pair_indices=indices
-    )
+    return Field(item.labels, values, tuple(d for d in item.dims if d in known), True, indices)

@@ -1,6 +1,6 @@
 """The estimator methods of a Series or a DataArray, which is itself the target."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Unpack
 
 from ..estimators import ComponentCount, ErrorRatio, Estimator, Missing, Penalty
@@ -19,6 +19,10 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
 
     def __repr__(self) -> str:
         return repr(self._methods)
+
+    @property
+    def _target(self) -> Hashable:
+        return self._source.target_label
 
     @property
     def _methods(self) -> EstimatorMethods[Coefficients, FitType, ComparisonType]:
@@ -58,7 +62,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         >>> returns["Utils"].pcareg.ols(returns["MktRF"]).round(3).to_dict()
         {'const': 0.006, 'MktRF': 0.535}
         """
-        return self._methods.ols(self._source.target_label, x, intercept=intercept, **options)
+        return self._methods.ols(self._target, x, intercept=intercept, **options)
 
     def tls(
         self,
@@ -81,10 +85,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             The variance of the target's error over that of a regressor's, as for `TLS`.
         scale : bool, default False
             Standardise every column, including the target, within each window.
-        weights : Series, DataArray or array, optional
-            Row weights, each at least 0. They are matched as `x` is.
-        on, dim, feature_dim : label, optional
-            As for a DataFrame or a Dataset.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -105,12 +107,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         (819, 2)
         """
         return self._methods.tls(
-            self._source.target_label,
-            x,
-            intercept=intercept,
-            error_ratio=error_ratio,
-            scale=scale,
-            **options,
+            self._target, x, intercept=intercept, error_ratio=error_ratio, scale=scale, **options
         )
 
     def pcr(
@@ -138,10 +135,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series, DataArray or array, optional
-            Row weights, each at least 0. They are matched as `x` is.
-        on, dim, feature_dim : label, optional
-            As for a DataFrame or a Dataset.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -162,7 +157,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         (819, 5)
         """
         return self._methods.pcr(
-            self._source.target_label,
+            self._target,
             x,
             n_components=n_components,
             intercept=intercept,
@@ -196,10 +191,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series, DataArray or array, optional
-            Row weights, each at least 0. They are matched as `x` is.
-        on, dim, feature_dim : label, optional
-            As for a DataFrame or a Dataset.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -220,7 +213,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         (819, 5)
         """
         return self._methods.plsr(
-            self._source.target_label,
+            self._target,
             x,
             n_components=n_components,
             intercept=intercept,
@@ -254,10 +247,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             Standardise the regressors within each window.
         missing : {"drop_rows", "drop_columns"}, default "drop_rows"
             What a missing value of a regressor excludes from a window: its row or its column.
-        weights : Series, DataArray or array, optional
-            Row weights, each at least 0. They are matched as `x` is.
-        on, dim, feature_dim : label, optional
-            As for a DataFrame or a Dataset.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -278,7 +269,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         (819, 5)
         """
         return self._methods.ridge(
-            self._source.target_label,
+            self._target,
             x,
             penalty=penalty,
             intercept=intercept,
@@ -308,10 +299,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             The covariance estimator. All but the first are for OLS only.
         cov_kwds : dict, optional
             ``{"maxlags": 6}`` for "HAC", or ``{"groups": level}`` for "cluster".
-        weights : Series, DataArray or array, optional
-            Row weights, each at least 0. They are matched as `x` is.
-        on, dim, feature_dim : label, optional
-            As for a DataFrame or a Dataset.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -333,7 +322,7 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         <Fit OLS() of 'Utils' on 'MktRF', rolling(60)>
         """
         return self._methods.fit(
-            estimator, self._source.target_label, x, cov_type=cov_type, cov_kwds=cov_kwds, **options
+            estimator, self._target, x, cov_type=cov_type, cov_kwds=cov_kwds, **options
         )
 
     def compare(
@@ -359,10 +348,8 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
             The maximum number of windows that statsmodels fits.
         score_from : time, optional
             Score predictions from this time on.
-        weights : Series, DataArray or array, optional
-            Row weights, each at least 0. They are matched as `x` is.
-        on, dim, feature_dim : label, optional
-            As for a DataFrame or a Dataset.
+        **options
+            ``weights``, ``on``, ``dim`` and ``feature_dim``, as for `ols`.
 
         Returns
         -------
@@ -383,5 +370,5 @@ class TargetMethods[Coefficients, FitType, ComparisonType]:
         ['ols', 'tls']
         """
         return self._methods.compare(
-            self._source.target_label, x, n_components, estimators, check, score_from, **options
+            self._target, x, n_components, estimators, check, score_from, **options
         )

@@ -67,9 +67,8 @@ def find_times(
     if not windowed and times.index.dtype.kind in "iuf":
         return None
     columns = list_date_columns(table, {*keys, labels.name})
-    return (
-        None if any(c.evidence > Evidence.RANGE and c.complete_parses for c in columns) else times
-    )
+    has_dates = any(c.evidence > Evidence.RANGE and c.complete_parses for c in columns)
+    return None if has_dates else times
 
 
 def _find_time_level(

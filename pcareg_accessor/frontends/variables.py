@@ -202,9 +202,7 @@ def _holds_values(table: Table, array: NDArray[np.generic]) -> bool:
     if array.ndim != 1 or array.dtype.kind not in "fiub":
         return array.ndim != 1
     columns = set(table.list_columns())
-    are_labels = len(array) <= len(columns) and len(columns.intersection(array.tolist())) == len(
-        array
-    )
+    are_labels = len(columns.intersection(array[: len(columns)].tolist())) == len(array)
     if are_labels and len(array) == len(table.index):
         raise ValueError(
             "x has a number for each row, and each is also a column's label. For labels pass "

@@ -166,9 +166,8 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         """
         if self._problem.schedule.is_full_sample:
             raise ValueError("A whole-sample fit has no windows to select from.")
-        problem = subsets.restrict_to_series(
-            self._problem, target, coords, self._estimates.is_joint
-        )
+        joint = self._estimates.is_joint
+        problem = subsets.restrict_to_series(self._problem, target, coords, joint)
         sorted_row = lookup.get_sorted_row(problem.schedule, time, group)
         problem = subsets.restrict_to_rows(problem, *problem.schedule.extract_window(sorted_row))
         return Fit(self._estimates.replace_problem(replace(problem, data=problem.data.load())))
@@ -204,9 +203,8 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         >>> returns.pcareg.rolling(60).fit(OLS(), industries, "MktRF").select(target="Money")
         <Fit OLS() of 'Money' on 'MktRF', rolling(60)>
         """
-        problem = subsets.restrict_to_series(
-            self._problem, target, coords, self._estimates.is_joint
-        )
+        joint = self._estimates.is_joint
+        problem = subsets.restrict_to_series(self._problem, target, coords, joint)
         if group is not None:
             groups = lookup.get_group_indices(problem.schedule.row_order, group)
             problem = subsets.restrict_to_rows(

@@ -80,9 +80,7 @@ def _parse_iso_text(text: pd.Index, location: str) -> Times:
         times = read_times(numbers, location)
         if times.index is not numbers or text.str.strip().str.len().max() < 6:
             return times
-    if (
-        len(text) and len(text[0]) > 5 and text.str.fullmatch(_QUARTER).all()
-    ):  # with four-digit years
+    if len(text) and len(text[0]) >= len("2000Q1") and text.str.fullmatch(_QUARTER).all():
         return Times(pd.PeriodIndex(text, freq="Q"))
     has_time = text.str.contains(":")
     without_offset = text.where(~has_time, text.str.replace(_UTC_OFFSET, "", regex=True))

@@ -203,9 +203,8 @@ class DateOffsetIndexer(WindowIndexer):
 
     def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
         codes, local = _factorize_local_times(row_order, _REFERENCE - (_REFERENCE - self.offset))
-        lower_bounds = Times((local - self.offset).as_unit(local.unit)).ticks + (
-            not self.includes_left
-        )
+        starts = Times((local - self.offset).as_unit(local.unit)).ticks
+        lower_bounds = starts + (not self.includes_left)
         start = _find_first_rows(row_order, Times(local).ticks[codes], lower_bounds[codes])
         return start, self._get_time_ends(row_order)
 
@@ -222,9 +221,8 @@ class DurationIndexer(WindowIndexer):
     def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
         times = require_clock_times(row_order.times, "window", self.duration)
         tick_count, remainder = divmod(self.duration, times.tick_duration)
-        lookback_ticks = min(
-            int(tick_count) - (not self.includes_left and not remainder), 2**63 - 1
-        )
+        excludes_boundary = not self.includes_left and not remainder
+        lookback_ticks = min(int(tick_count) - excludes_boundary, 2**63 - 1)
         ticks = row_order.sort(times.ticks)
         # The subtraction saturates instead of overflowing.
         lower_bounds = np.maximum(ticks, lookback_ticks - 2**63) - lookback_ticks

@@ -121,11 +121,8 @@ class Schedule(ABC):
         if window is not None and window.selects_times and times is not None:
             window = replace(window, calendar_selection=select_calendar(times, window))
         order = RowOrder.from_labels(self.row_order.index[rows], times and times.take(rows), groups)
-        return replace(
-            create_schedule(order, window),
-            undeclared_times=undeclared and undeclared.take(rows),
-            time_error=self.time_error,
-        )
+        schedule, undeclared = create_schedule(order, window), undeclared and undeclared.take(rows)
+        return replace(schedule, undeclared_times=undeclared, time_error=self.time_error)
 
     def require_serial_rows(self, name: str) -> None:
         if self.window is not None and self.window.pool:
@@ -274,9 +271,8 @@ class PooledSchedule(SelectedRowsSchedule):
     def map_rows_to_windows(self, lag: int) -> IndexArray:
         offsets, starts = self.row_order.time_offsets, self.row_order.group_starts
         earlier_ends = np.maximum(np.arange(1, len(offsets)) - min(lag, len(offsets)), 0)
-        windows = self._find_windows(
-            offsets[earlier_ends] - 1, starts.take(offsets[:-1], mode="clip")
-        )
+        starts = starts.take(offsets[:-1], mode="clip")
+        windows = self._find_windows(offsets[earlier_ends] - 1, starts)
         return windows.repeat(np.diff(offsets))
 
 

@@ -54,10 +54,8 @@ class Times:
         if self.local_clock is None:
             return self.index
         instants = cast(pd.DatetimeIndex, self.index)
-        offsets, labels = (
-            self.local_clock - instants.tz_localize(None),
-            np.empty(len(instants), object),
-        )
+        offsets = self.local_clock - instants.tz_localize(None)
+        labels = np.empty(len(instants), object)
         for offset in (distinct := offsets.unique()):
             zoned = instants[offsets == offset].tz_convert(dt.timezone(offset))
             if len(distinct) == 1:
@@ -174,9 +172,7 @@ def parse_integer_dates(labels: pd.Index) -> pd.Index | None:
         return None
     # A factor and a suffix extend the number to YYYYMMDD.
     forms = (1, 0, None), (100, 1, "M"), (10_000, 101, "Y")
-    matches = [
-        form for form in forms if 1800_01_01 <= float(first) * form[0] + form[1] < 2200_00_00
-    ]
+    matches = [f for f in forms if 1800_01_01 <= float(first) * f[0] + f[1] < 2200_00_00]
     if not matches:
         return None
     factor, suffix, frequency = matches[0]

@@ -142,9 +142,8 @@ def test_later_rows_do_not_affect_earlier_results(estimator, seed, window, cut):
         apply_window(f.pcareg, **window).fit(estimator, Y, X, weights="w") for f in (frame, other)
     )
     assert before.status[:cut].equals(after.status[:cut])
-    for name, old, new in zip(
-        list_attributes(estimator), *map(read_attributes, (before, after)), strict=True
-    ):
+    outputs = read_attributes(before), read_attributes(after)
+    for name, old, new in zip(list_attributes(estimator), *outputs, strict=True):
         # Blocks are merged in an order that follows later gaps, which moves the last digits.
         resampled = name in RESAMPLED_ATTRIBUTES
         assert_allclose(new[:cut], old[:cut], 1e-9 if resampled else 0)

@@ -30,9 +30,8 @@ class Blocks(NamedTuple):
 def _get_sizes(count: int, purged: bool, sizes: BufferSizes) -> tuple[int, int]:
     """Return the number of aggregators and their depth."""
     aggregator_count = 3 * count if purged else count
-    return aggregator_count, min(
-        max(sizes.stack_capacity // aggregator_count, 2), sizes.stack_depth
-    )
+    depth = max(sizes.stack_capacity // aggregator_count, 2)
+    return aggregator_count, min(depth, sizes.stack_depth)
 
 
 def get_blocks_size(count: int, purged: bool, state_size: int, sizes: BufferSizes) -> int:

@@ -105,12 +105,8 @@ def gather_row(reader: Reference[Reader], row: FloatVector, out: MatrixBuffer) -
 @inlined
 def load_row(reader: Reference[Reader], row: FloatVector, active_mask: Mask) -> None:
     """Load a sorted row into ``reader.loaded``, with weight 0 where it is inactive or invalid."""
-    rows, moment_layout, loaded, values = (
-        reader.rows,
-        reader.moment_layout,
-        reader.loaded,
-        reader.cache,
-    )
+    rows, moment_layout = reader.rows, reader.moment_layout
+    loaded, values = reader.loaded, reader.cache
     positions, row = row - reader.cache_origin, where(active_mask, row, 0.0)
     position = reduce_maximum(where(active_mask, positions, 0.0))
     is_shared = not reduce_any(active_mask & (positions != position))

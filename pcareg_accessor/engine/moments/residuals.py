@@ -16,11 +16,8 @@ NEARLY_EXACT = 1e-8
 @kernel
 def centre_loaded_row(context: Reference[WindowContext], centred: MatrixBuffer) -> FloatVector:
     """Write the loaded row minus the means, and return its weight. Both are 0 if it is invalid."""
-    window, loaded, rate = (
-        context.window,
-        context.reader.loaded,
-        context.reader.moment_layout.decay_rate,
-    )
+    window, loaded = context.window, context.reader.loaded
+    rate = context.reader.moment_layout.decay_rate
     moments, intercept = window.moments, context.options.intercept
     valid, weight = loaded[COUNT] > 0.0, loaded[WEIGHT]
     if rate > 0:

@@ -4,12 +4,7 @@ from ..compiler.buffers import MatrixBuffer
 from ..compiler.signatures import Reference
 from ..context import WindowContext
 from ..moments.state import get_state_size
-from ..program import Stage, Workload
-from ..spec import BufferSizes
-
-
-def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
-    return 0
+from ..program import Stage, Workload, get_no_workspace
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -24,4 +19,4 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             context.outputs[t, i] = window.moments[i if i < shared_size else i + t * target_size]
 
 
-STAGE = Stage(run_stage, get_workspace_size, estimate_cost)
+STAGE = Stage(run_stage, get_no_workspace, estimate_cost)

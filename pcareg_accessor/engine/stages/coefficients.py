@@ -34,10 +34,8 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             outputs[t, IDENTIFIED] = 1.0
     estimate_coefficients(context.solver_address, window, options, outputs, workspace)
     if context.has_too_few_times.size:
-        has_too_few_times = (
-            gather(context.has_too_few_times, (context.window_indices[context.step],)) > 0.0
-        )
-        _discard_fits(context, has_too_few_times, float(TOO_FEW_ROWS))
+        flags = gather(context.has_too_few_times, (context.window_indices[context.step],))
+        _discard_fits(context, flags > 0.0, float(TOO_FEW_ROWS))
     if options.expires:
         _discard_fits(context, compute_age(context) > context.reader.rows.halflife, float(STALE))
 

@@ -7,13 +7,8 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import reduce_any, where
 from ..context import WindowContext
 from ..outputs import SLOPES, VECTOR_COUNT
-from ..program import Stage, Workload
-from ..spec import BufferSizes
+from ..program import Stage, Workload, get_no_workspace
 from .components import get_section, get_vector
-
-
-def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
-    return 0
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -44,4 +39,4 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
                         get_vector(output_layout, section, kind)[j] += nan_if_dropped
 
 
-STAGE = Stage(run_stage, get_workspace_size, estimate_cost)
+STAGE = Stage(run_stage, get_no_workspace, estimate_cost)

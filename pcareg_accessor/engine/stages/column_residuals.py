@@ -9,16 +9,11 @@ from ..context import WindowContext
 from ..moments.correlation import NORM
 from ..moments.state import COUNT, VARIANCE_DIVISOR, WEIGHT
 from ..outputs import EIGENVALUE, MODEL_DF, X_LOADINGS
-from ..program import Stage, Workload
-from ..spec import BufferSizes
+from ..program import Stage, Workload, get_no_workspace
 from .components import get_section, get_vector
 
 # A residual sum of squares below this fraction of the column's total is rounding error.
 _ROUNDING_FRACTION = 1e-12
-
-
-def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
-    return 0
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -43,4 +38,4 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         record[output_layout.column_resid_std + j] = sqrt(squares * factor)
 
 
-STAGE = Stage(run_stage, get_workspace_size, estimate_cost)
+STAGE = Stage(run_stage, get_no_workspace, estimate_cost)

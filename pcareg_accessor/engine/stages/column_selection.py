@@ -5,12 +5,7 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import where
 from ..context import WindowContext
 from ..moments.state import HEADER_SIZE
-from ..program import Stage, Workload
-from ..spec import BufferSizes
-
-
-def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
-    return 0
+from ..program import Stage, Workload, get_no_workspace
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -25,4 +20,4 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
         offset += j + 3
 
 
-STAGE = Stage(run_stage, get_workspace_size, estimate_cost)
+STAGE = Stage(run_stage, get_no_workspace, estimate_cost)

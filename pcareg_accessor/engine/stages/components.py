@@ -10,12 +10,8 @@ from ..context import WindowContext
 from ..moments.correlation import MEAN, NORM, WindowCorrelation
 from ..moments.state import VARIANCE_DIVISOR
 from ..outputs import STATUS, VECTORS
-from ..program import Stage, Workload
-from ..spec import WEAK, BufferSizes, OutputLayout, SolverOptions
-
-
-def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
-    return 0
+from ..program import Stage, Workload, get_no_workspace
+from ..spec import WEAK, OutputLayout, SolverOptions
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -68,4 +64,4 @@ def initialise_components(
         record[output_layout.components + i] = np.nan
 
 
-STAGE = Stage(run_stage, get_workspace_size, estimate_cost)
+STAGE = Stage(run_stage, get_no_workspace, estimate_cost)

@@ -56,9 +56,7 @@ class DaskSource(FrameSource):
         arguments = arguments._replace(x=replace_by_meta(arguments.x), options=options)
         # Assigning to a Dask DataFrame changes it in place, so the call takes its present state.
         rows = frame = self.collection.copy()
-        variables = self.resolve_variables(
-            replace(self, data=dd.utils.make_meta(rows)).open_table(options), arguments, methods
-        )
+        variables = self.resolve_variables(self.open_table(options), arguments, methods)
         inputs, lazy_inputs = [], {}
         for position, item in enumerate(variables.all_inputs):
             if isinstance(item.data, np.ndarray):
@@ -74,9 +72,8 @@ class DaskSource(FrameSource):
             if collection is not None:
                 lazy_inputs[position] = collection.copy()
             inputs.append(item if item.data is None else item._replace(data=item.data.copy()))
-        call = PartitionedCall(
-            self.grouping, self.window, variables.replace_inputs(inputs), methods
-        )
+        variables = variables.replace_inputs(inputs)
+        call = PartitionedCall(self.grouping, self.window, variables, methods)
         return LazyEvaluator(LazyCall(rows, frame, call, lazy_inputs))
 
 

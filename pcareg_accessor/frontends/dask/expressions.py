@@ -123,9 +123,8 @@ class _RowResult(_Node, CumulativeAggregations):
         if self.selection is not None:
             numbers, former_count, is_by_number = self.selection
             if count != former_count:  # Dask has merged the reads of several Parquet files
-                numbers = (
-                    range(count) if is_by_number else sorted({min(n, count - 1) for n in numbers})
-                )
+                clipped = sorted({min(number, count - 1) for number in numbers})
+                numbers = list(range(count)) if is_by_number else clipped
         rows, frame = new_collection(self.rows), new_collection(self.frame)
         result = self.operand("function").value(rows, frame, numbers).expr
         return _Layer(*result.operands, self.barrier)  # the optimiser runs again after this
@@ -188,12 +187,7 @@ def _check_optimiser() -> None:
     """Refuse a Dask whose optimiser would put results on other rows without an error."""
     table = pd.DataFrame({"a": [2.0, 1.0], "b": 0.0, "c": 0.0})
     source = dd.from_pandas(table, npartitions=2).shuffle("a")
-    result = cast(
-        dd.Series,
-        _build_row_result(
-            lambda rows, *_: map_partitions(len, rows), source, source, table["a"][:0]
-        ),
-    )
+    result = cast(dd.Series, _build_row_result(lambda *_: source, source, source, table["a"][:0]))
     uses = source.assign(result=result)[["a", "result"]], source[result.gt(0)]
     inputs = [[e.frame for e in u.expr.simplify().find_operations(_RowResult)] for u in uses]
     shuffles = [len(list(use.expr.simplify().find_operations(type(source.expr)))) for use in uses]

@@ -78,15 +78,12 @@ class LazyCall:
         if not isinstance(meta, pd.Series | pd.DataFrame):
             values = self.apply(partial(wrap_scalar, operation, object), kind, lag, needs_history)
             return cast(Delayed, delayed(operator.getitem)(values.to_delayed()[0], 0))
-        output, strategy = (
-            Output(operation, kind, lag, meta.iloc[:0]),
-            self._choose_strategy(needs_history),
-        )
+        output = Output(operation, kind, lag, meta.iloc[:0])
+        strategy = self._choose_strategy(needs_history)
         if kind is not ResultIndexKind.INPUT_ROWS:
             projected = self.frame[self._list_used_columns()]
-            return defer_result(
-                partial(self._build_result, strategy, output), projected, output.meta
-            )
+            build = partial(self._build_result, strategy, output)
+            return defer_result(build, projected, output.meta)
         build = partial(self._build_row_result, strategy, output)
         return defer_row_result(build, self.rows, self.frame, output.meta)
 
@@ -103,12 +100,8 @@ class LazyCall:
     def _list_used_columns(self) -> list[Hashable]:
         """With no declared time, any column could hold dates."""
         call = self.call
-        used = {
-            call.on,
-            *call.keys,
-            *call.variables.list_own_labels(),
-            *call.methods.cluster_labels,
-        }
+        used = {call.on, *call.keys, *call.methods.cluster_labels}
+        used.update(call.variables.list_own_labels())
         return [c for c in self._meta.columns if c in used or not self._has_declared_times]
 
     def _build_result(self, strategy: Strategy, output: Output, frame: Frame) -> Frame:
@@ -120,9 +113,8 @@ class LazyCall:
         )
         inputs = [frame, *self.lazy_inputs.values()] if needs_all_labels else []
         add_tasks = partial(_add_call_tasks, self.call, list(self.lazy_inputs))
-        return strategy(
-            self.call, output, frame, build_layer(add_tasks, *inputs, divisions=(None, None))
-        )
+        shared = build_layer(add_tasks, *inputs, divisions=(None, None))
+        return strategy(self.call, output, frame, shared)
 
     def _build_row_result(
         self,
@@ -134,9 +126,8 @@ class LazyCall:
     ) -> Frame:
         # A projection here could make Dask evaluate the input again, so a task selects the columns.
         select = partial(_select_columns, self._list_used_columns())
-        result = self._build_result(
-            strategy, output, map_partitions(select, frame, meta=select(self._meta))
-        )
+        selected = map_partitions(select, frame, meta=select(self._meta))
+        result = self._build_result(strategy, output, selected)
         keys = map_partitions(partial(compute_row_keys, self.call.list_key_columns()), rows)
         add_tasks = partial(_add_label_tasks, numbers)
         return build_layer(add_tasks, keys, result, meta=output.meta, divisions=rows.divisions)

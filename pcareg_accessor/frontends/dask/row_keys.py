@@ -32,11 +32,8 @@ def label_rows(keys: pd.Series, *results: Table) -> Table:
     positions = distinct.index.get_indexer(expected)
     if (positions >= 0).all():
         return distinct.take(positions).set_axis(keys.index)
-    ends = [
-        end
-        for end in (result.head(len(keys)), result.tail(len(keys)))
-        if end.index.equals(expected)
-    ]
+    ends = [result.head(len(keys)), result.tail(len(keys))]
+    ends = [end for end in ends if end.index.equals(expected)]
     if ends and pd.DataFrame(ends[0]).equals(pd.DataFrame(ends[-1])):
         return ends[0].set_axis(keys.index)
     raise RuntimeError(

@@ -126,9 +126,8 @@ class PartitionedCall:
             return self
         index = labelled[0].distinct.append([each.distinct for each in labelled[1:]]).unique()
         columns = pd.Index(self.variables.list_own_labels(), tupleize_cols=False).unique()
-        table = pd.DataFrame(
-            np.broadcast_to(1.0, (len(index), len(columns))), index, columns, copy=False
-        )
+        ones = np.broadcast_to(1.0, (len(index), len(columns)))
+        table = pd.DataFrame(ones, index, columns, copy=False)
         if all(each.has_row_numbers for each in labelled):  # as a column of dates implies
             table[_DATE_COLUMN] = pd.Timestamp(0)
         call, times = self, self.find_times(table)
@@ -142,9 +141,8 @@ class PartitionedCall:
         window = replace(call.window, allow_duplicates=True) if times and call.window else None
         source = _PartitionSource(table, None, window, time_kind=call.time_kind)
         try:
-            build_problem(
-                source, FrameTable(table), self.variables, Methods(self.methods.estimators)
-            )
+            methods = self.methods._replace(covariance=None)  # the table has no clusters
+            build_problem(source, FrameTable(table), self.variables, methods)
         except FrequencyError:
             if self.grouping is None:
                 raise

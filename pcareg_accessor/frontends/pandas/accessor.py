@@ -102,19 +102,9 @@ class WindowMethods[Windowed](ABC):
         min_periods : int, optional
             The valid rows that a fit needs. The default is a full window of a row count, and
             otherwise 20, or twice the number of parameters if that is more.
-        on : label, optional
-            The column, index level or coordinate that holds time, if the index does not.
-        step : int, optional
-            Solve only every nth time.
-        at : str or list of dates, optional
-            Solve only the last time of each period (``"ME"``), or the last up to each date.
-        horizon : int, default 0
-            A row's target is known only this many times later, so windows end that much earlier.
-        allow_duplicates : bool, default False
-            Accept repeated times within a group, in the order given.
-        pool : bool, default False
-            Fit one model to all the rows of the window's times, such as those of every ticker.
-            Lengths, `halflife`, `step` and `horizon` then count distinct times.
+        **options
+            ``on``, ``step``, ``at``, ``horizon``, ``allow_duplicates`` and ``pool``, as for
+            `rolling`.
 
         Returns
         -------
@@ -157,19 +147,9 @@ class WindowMethods[Windowed](ABC):
         min_periods : int, optional
             The valid rows that a fit needs. The default is a full window of a row count, and
             otherwise 20, or twice the number of parameters if that is more.
-        on : label, optional
-            The column, index level or coordinate that holds time, if the index does not.
-        step : int, optional
-            Solve only every nth time.
-        at : str or list of dates, optional
-            Solve only the last time of each period (``"ME"``), or the last up to each date.
-        horizon : int, default 0
-            A row's target is known only this many times later, so windows end that much earlier.
-        allow_duplicates : bool, default False
-            Accept repeated times within a group, in the order given.
-        pool : bool, default False
-            Fit one model to all the rows of the window's times, such as those of every ticker.
-            Lengths, `halflife`, `step` and `horizon` then count distinct times.
+        **options
+            ``on``, ``step``, ``at``, ``horizon``, ``allow_duplicates`` and ``pool``, as for
+            `rolling`.
 
         Returns
         -------

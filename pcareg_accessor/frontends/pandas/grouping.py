@@ -73,9 +73,8 @@ class Grouping(NamedTuple):
         if any(pd.api.types.is_list_like(k) and not isinstance(k, tuple | dict) for k in self.keys):
             return self._replace(keys=[])
         times = (_get_grouper_values(frame, k) for k in self.keys if isinstance(k, TimeGrouper))
-        return self._replace(
-            spans=tuple(pd.Index([t.min(), t.max()]).astype(t.dtype) for t in times)
-        )
+        spans = [pd.Index([each.min(), each.max()]).astype(each.dtype) for each in times]
+        return self._replace(spans=tuple(spans))
 
     def find_new_groups(self, frame: pd.DataFrame) -> Groups:
         if not self.keys:

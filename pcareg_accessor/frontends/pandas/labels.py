@@ -32,7 +32,7 @@ class FrameLabels(Labels):
     is_single_target: bool
     is_by_panel: bool  # each series has regressors or weights of its own
     recipe: Recipe
-    grouping: Grouping | None
+    grouping: Grouping | None = None
 
     @cached_property
     def series(self) -> pd.Index:

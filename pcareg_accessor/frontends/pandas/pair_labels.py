@@ -1,7 +1,7 @@
 """Label the results of pairs of columns."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from .labels import FrameLabels
 class PairLabels(FrameLabels):
     """Each pair is a panel. Its `targets` are the columns on either side of any pair."""
 
-    pairs: IndexArray
+    pairs: IndexArray = field(kw_only=True)
 
     @cached_property
     def series(self) -> pd.MultiIndex:
@@ -36,9 +36,7 @@ class PairLabels(FrameLabels):
 
     def build_dataset(self, variables: Mapping[str, Variable]) -> xr.Dataset:
         numbers: list[Hashable] = list(range(len(self.pairs)))
-        numbered = FrameLabels(
-            self.schedule, numbers, self.is_single_target, True, self.recipe, None
-        )
+        numbered = FrameLabels(self.schedule, numbers, self.is_single_target, True, self.recipe)
         dataset = numbered.build_dataset(variables)
         if self.is_single_target:
             return dataset

@@ -72,12 +72,10 @@ class FrameSource(DataSource):
 
     def create_labels(self, description: Description) -> FrameLabels:
         variables, schedule = description.variables, description.schedule
-        recipe, is_by_panel = (
-            Recipe.from_variables(variables),
-            bool(description.dimensions.panel_dims),
-        )
+        recipe = Recipe.from_variables(variables)
+        is_by_panel = bool(description.dimensions.panel_dims)
         grouping = self.grouping and self.grouping.detach(self._key_frame)
         arguments = variables.targets or [None], variables.is_single_target, is_by_panel
         if variables.pairs is None:
             return FrameLabels(schedule, *arguments, recipe, grouping)
-        return PairLabels(schedule, *arguments, recipe, grouping, variables.pairs)
+        return PairLabels(schedule, *arguments, recipe, grouping, pairs=variables.pairs)

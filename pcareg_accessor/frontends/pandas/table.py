@@ -63,9 +63,8 @@ class FrameTable(Table):
         positions = [i for i, label in enumerate(frame.columns) if label not in excluded]
         if positions and len(frame):
             first_row = frame.iloc[:1].to_numpy(object)[0]
-            yield from (
-                pd.Index(frame.iloc[:, i]) for i in positions if could_be_time(first_row[i])
-            )
+            candidates = (i for i in positions if could_be_time(first_row[i]))
+            yield from (pd.Index(frame.iloc[:, i]) for i in candidates)
 
 
 class SeriesTable(Table):
@@ -110,9 +109,7 @@ def _get_column_index(columns: pd.Index, label: Hashable, argument: str) -> int:
 
 
 def _get_column_indices(columns: pd.Index, labels: Sequence[Hashable], argument: str) -> list[int]:
-    known = (
-        dict(zip(columns.tolist(), range(len(columns)), strict=True)) if columns.is_unique else {}
-    )
+    known = {label: i for i, label in enumerate(columns.tolist())} if columns.is_unique else {}
     return [known[c] if c in known else _get_column_index(columns, c, argument) for c in labels]
 
 
@@ -124,9 +121,8 @@ def _read_block(frame: pd.DataFrame, indices: list[int]) -> FloatArray | None:
         if (values := np.asarray(frame, copy=False)).dtype == np.float64:
             return values.T[selection]
     block = frame.iloc[:, selection]
-    if all(
-        isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(block.dtypes.tolist())
-    ):
+    dtypes = set(block.dtypes.tolist())
+    if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in dtypes):
         return block.to_numpy(np.float64).T
     return None
 

@@ -127,19 +127,9 @@ class DimensionWindowMethods[Windowed](ABC):
         min_periods : int, optional
             The valid rows that a fit needs. The default is a full window of a row count, and
             otherwise 20, or twice the number of parameters if that is more.
-        on : label, optional
-            The column, index level or coordinate that holds time, if the index does not.
-        step : int, optional
-            Solve only every nth time.
-        at : str or list of dates, optional
-            Solve only the last time of each period (``"ME"``), or the last up to each date.
-        horizon : int, default 0
-            A row's target is known only this many times later, so windows end that much earlier.
-        allow_duplicates : bool, default False
-            Accept repeated times within a group, in the order given.
-        pool : label, list of labels or bool, default False
-            Fit one model to all the positions along these dimensions, such as ``"ticker"``. True
-            is every dimension but those of time and features.
+        **options
+            ``on``, ``step``, ``at``, ``horizon``, ``allow_duplicates`` and ``pool``, as for
+            `rolling`.
 
         Returns
         -------
@@ -188,19 +178,9 @@ class DimensionWindowMethods[Windowed](ABC):
         min_periods : int, optional
             The valid rows that a fit needs. The default is a full window of a row count, and
             otherwise 20, or twice the number of parameters if that is more.
-        on : label, optional
-            The column, index level or coordinate that holds time, if the index does not.
-        step : int, optional
-            Solve only every nth time.
-        at : str or list of dates, optional
-            Solve only the last time of each period (``"ME"``), or the last up to each date.
-        horizon : int, default 0
-            A row's target is known only this many times later, so windows end that much earlier.
-        allow_duplicates : bool, default False
-            Accept repeated times within a group, in the order given.
-        pool : label, list of labels or bool, default False
-            Fit one model to all the positions along these dimensions, such as ``"ticker"``. True
-            is every dimension but those of time and features.
+        **options
+            ``on``, ``step``, ``at``, ``horizon``, ``allow_duplicates`` and ``pool``, as for
+            `rolling`.
 
         Returns
         -------
@@ -296,11 +276,7 @@ class ArrayMethods(TargetMethods[xr.Dataset, DatasetFit, DatasetComparison]):
         if options.get("feature_dim") is None:
             raise TypeError('pca needs the dimension to decompose, as in feature_dim="ticker".')
         return self._methods.pca(
-            self._source.target_label,
-            n_components=n_components,
-            scale=scale,
-            missing=missing,
-            **options,
+            self._target, n_components=n_components, scale=scale, missing=missing, **options
         )
 
 

@@ -37,9 +37,8 @@ class XarraySource(DataSource):
     def target_label(self) -> Hashable:
         if isinstance(self.data, xr.Dataset):
             return None
-        return (
-            "y" if self.data.name is None or self.data.name in self.data.coords else self.data.name
-        )
+        name = self.data.name
+        return "y" if name is None or name in self.data.coords else name
 
     @property
     def duplicate_advice(self) -> str:  # type: ignore[override]
@@ -65,17 +64,11 @@ class XarraySource(DataSource):
     def create_labels(self, description: Description) -> DatasetLabels:
         table, variables, schedule, dimensions, terms, regressors = description
         table, pairs = cast(XarrayTable, table), variables.pairs
-        own_dims = (
-            dim for name in variables.list_own_labels() for dim in table.variables[name].dims
-        )
-        listed_dim = (
-            None if variables.is_single_target else TARGET_DIM if pairs is None else PAIR_DIM
-        )
-        dims = [
-            dim
-            for dim in dict.fromkeys([*own_dims, table.dim, *dimensions.sizes])
-            if dim != listed_dim
-        ]
+        listed_dim: Hashable = TARGET_DIM if pairs is None else PAIR_DIM
+        listed_dim = None if variables.is_single_target else listed_dim
+        own_dims = [d for name in variables.list_own_labels() for d in table.variables[name].dims]
+        all_dims = dict.fromkeys([*own_dims, table.dim, *dimensions.sizes])
+        dims = [dim for dim in all_dims if dim != listed_dim]
         reserved = ["term", "method", "component", *["regressor", TARGET_DIM] * (pairs is not None)]
         if variables.pair_dim is not None:
             dims.remove(variables.pair_dim)
@@ -90,9 +83,8 @@ class XarraySource(DataSource):
         outside = (item.data for item in variables.all_inputs)
         coords = _collect_coordinates(self.data, outside, set(dims), replaced)
         if listed_dim == TARGET_DIM:
-            coords = coords.assign_coords(
-                {TARGET_DIM: pd.Index(variables.targets, tupleize_cols=False).to_numpy()}
-            )
+            targets = pd.Index(variables.targets, tupleize_cols=False)
+            coords = coords.assign_coords({TARGET_DIM: targets.to_numpy()})
         elif pairs is not None:
             columns = table.get_dim_labels(variables.pair_dim)
             columns = pd.RangeIndex(columns) if isinstance(columns, int) else columns

@@ -31,9 +31,8 @@ class XarrayTable(Table):
         if on is not None and on in data.coords and data.coords[on].dims == (dim,):
             labels = self.read_labels(on, "on")
         self.is_labelled = isinstance(labels, pd.Index)
-        self.index = (
-            labels.view() if isinstance(labels, pd.Index) else pd.RangeIndex(labels or 0, name=dim)
-        )
+        counted = pd.RangeIndex(self.sizes.get(dim, 0), name=dim)
+        self.index = labels.view() if isinstance(labels, pd.Index) else counted
 
     def get_dim_labels(self, dim: Hashable) -> pd.Index | int | None:
         if dim in self.sizes and dim in self._indexes:
@@ -63,9 +62,7 @@ class XarrayTable(Table):
             if not has_rows:
                 values = values[..., np.newaxis]
             elif dims[-1] != self.dim:
-                values = values.transpose(
-                    sorted(range(len(dims)), key=lambda i: dims[i] == self.dim)
-                )
+                values = np.moveaxis(values, dims.index(self.dim), -1)
             others = tuple(dim for dim in dims if dim != self.dim)
             fields.append(Field([label], values[np.newaxis], others, has_rows))
         return fields
