@@ -35,17 +35,21 @@ def read_memory(name):
     return 1024 * int(re.search(name + r":\\s+(\\d+)", status)[1])
 def compute_result(frame):
     return frame.pcareg.{call}
-if {long}:
+def measure_size(data):
+    return data.nbytes if hasattr(data, "nbytes") else data.memory_usage(deep=True).sum()
+if "{form}" == "long":
     (frame, x), y = datasets.make_long_frame{shape}, "ret"
 else:
     frame, y, x = datasets.make_wide_frame{shape}
-compute_result(frame[:260])  # loads the compiled code, and statsmodels
+if "{form}" == "xarray":
+    frame, y = datasets.convert_to_dataset(frame, y), "ret"
+    frame["w"] = abs(frame[y])
+compute_result(frame.head(260))  # loads the compiled code, and statsmodels
 pathlib.Path("/proc/self/clear_refs").write_text("5")
 before = read_memory("VmRSS")
 result = compute_result(frame)
 peak = read_memory("VmHWM") - before
-result_size = result.nbytes if hasattr(result, "nbytes") else result.memory_usage().sum()
-print(peak, frame.memory_usage(deep=True).sum(), result_size)
+print(peak, measure_size(frame), measure_size(result))
 """
 CALLS = (
     *("ols(y, x)", "tls(y, x)", "pcr(y, x, n_components=2)", "plsr(y, x, n_components=2)"),
@@ -74,6 +78,11 @@ SHAPES = [
     ((1260, 500, 1), "rolling(252).pca(y, n_components=15).resid"),
     ((2520, 100, 1), "rolling(252).tls(y, pairs='all')"),
     ((2520, 500, 1), "rolling(252, at=frame.index[-1:]).fit(TLS(), y, pairs='all').half_life"),
+]
+XARRAY_SHAPES = [
+    ((2520, 500, 40), "ols(y, x, weights='w')"),
+    ((2520, 500, 40), "rolling(date=252, step=21).ols(y, x, weights='w')"),
+    ((2520, 1000, 40), "rolling(date=252, pool='ticker').ols(y, x)"),
 ]
 
 
@@ -106,12 +115,14 @@ def measure_startup():
 
 
 def measure_peak_memory():
-    for shape, call in SHAPES:
-        script = PEAK.format(call=call, shape=shape, long="on=" in call)
+    cases = [("long" if "on=" in call else "wide", shape, call) for shape, call in SHAPES]
+    for form, shape, call in [*cases, *(("xarray", *case) for case in XARRAY_SHAPES)]:
+        script = PEAK.format(call=call, shape=shape, form=form)
         run_script(script)  # compiles
         peak, data, result = (size / 1e6 for size in run_script(script))
         yield {
             "rows × targets × regressors": " × ".join(f"{n:,}" for n in shape),
+            "input": form,
             "call": f"`{call}`",
             "peak, MB": f"{peak:,.0f}",
             "result, MB": f"{result:,.0f}",

@@ -68,6 +68,21 @@ def _call_on_one_thread(call):
         return call()
 
 
+def _compare_per_target_regressors(frame, ys, market):
+    returns, sectors = frame[ys], datasets.make_wide_frame(len(frame), len(ys), 1, seed=1)[0][ys]
+    cube = datasets.convert_to_dataset(frame, ys)
+    cube["sector"] = datasets.convert_to_dataset(sectors, ys)["ret"]
+    forms = [
+        (cube.pcareg.rolling(date=252), "ret", ["sector", market]),
+        (returns.pcareg.rolling(252), None, {"sector": sectors, market: frame[market]}),
+    ]
+    calls = (
+        {name: partial(compute_coefficients, window, e, y, x) for name, e in ESTIMATORS.items()}
+        for window, y, x in forms
+    )
+    return _measure_cost_ratio("a dict of per-target regressors for xarray, 2 regressors", *calls)
+
+
 def measure_scaling():
     frame, ys, xs = datasets.make_wide_frame(5040, 500, 3)
     clean = build_wide_calls(frame, ys, xs, min_periods=120)
@@ -76,6 +91,7 @@ def measure_scaling():
         name: partial(compute_coefficients, window, e, "ret", xs) for name, e in ESTIMATORS.items()
     }
     yield _measure_cost_ratio("xarray for pandas", clean, cube)
+    yield _compare_per_target_regressors(frame, ys, xs[0])
     for scattered, kind in (False, "listings and delistings"), (True, "scattered at random"):
         incomplete = build_wide_calls(
             datasets.remove_values(frame, ys, scattered), ys, xs, min_periods=120

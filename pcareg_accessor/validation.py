@@ -84,5 +84,5 @@ def build_key_error(
     if matches := difflib.get_close_matches(str(label).lower(), by_text, 1):
         hint = f"Did you mean {by_text[matches[0]]!r}?"
     else:
-        hint = f"Choose from {format_labels(by_text.values())}."
+        hint = f"Choose from {format_labels(by_text.values())}." if by_text else "There is none."
     return KeyError(f"{argument} names {label!r}, which is not {description}. {hint}")

@@ -12,7 +12,7 @@ from ..engine.data import convert_to_slice, take_along
 from ..engine.spec import FloatArray, OffsetArray
 from ..validation import format_labels
 from ..windows.row_order import RowOrder
-from .dimensions import TARGET_DIM, stack_fields
+from .dimensions import PAIR_DIM, TARGET_DIM, stack_fields
 from .matching import match_labels, match_rows
 from .pandas.table import FrameTable, SeriesTable
 from .table import Field, Table
@@ -30,17 +30,22 @@ class Aligner:
     target_dims: Sequence[Hashable]  # along which the targets lie; TARGET_DIM if they are a list
     on: Hashable = None
     validate: bool = True
+    label_source: str = ""  # what named the columns, if not the argument
     # Labels or a size for each dimension: those of the data, or else of the first input with it.
     dim_labels: dict[Hashable, pd.Index | int] = field(default_factory=dict)
 
     def read_input(self, item: Input, argument: str) -> list[Field]:
-        table = self.table
-        if item.data is not None:
-            table = open_table(item.data, item.labels, table.dim, self.on, argument)
+        table, data = self.table, item.data
+        if data is not None:
+            if table.dim is not None and isinstance(data, pd.Series):
+                others = (name for name in data.index.names if name != table.dim)
+                if any(table.get_dim_labels(name) is not None for name in others):
+                    data = data.to_xarray()
+            table = open_table(data, item.labels, table.dim, self.on, argument)
         if item.is_by_target:
             fields = [self._read_by_target(table, item.terms, argument)]
         else:
-            fields = table.read_columns(item.labels, argument)
+            fields = table.read_columns(item.labels, self.label_source or argument)
             if item.terms is not item.labels and len(item.terms) == 1:
                 fields = [Field(item.terms, *fields[0][1:])]
         if table is not self.table:
@@ -56,14 +61,17 @@ class Aligner:
 
     def _read_by_target(self, table: Table, terms: list[Hashable], argument: str) -> Field:
         prefix = f"The DataFrame for {terms[0]!r} needs a column for each target, so {argument}"
-        if not self.targets or len(self.target_dims) > 1:
+        is_listed = set(self.target_dims) <= {TARGET_DIM}
+        if (is_listed and not self.targets) or self.target_dims[1:] or PAIR_DIM in self.target_dims:
             raise ValueError(
                 f"{prefix} needs targets along one axis. Here they lie along "
                 f"{format_labels(self.target_dims) or 'none'}. Pass a Series or a DataArray."
             )
-        is_listed = set(self.target_dims) <= {TARGET_DIM}
+        if self.row_order.groups is not None:
+            prefix = f"Values that differ by group must be joined to the data. {prefix}"
         labels = self.targets if is_listed else self.get_labels(self.target_dims[0]).tolist()
-        values = stack_fields(table.read_columns(labels, prefix)).values
+        fields = table.read_columns(labels, prefix) if labels else []
+        values = stack_fields(fields).values if fields else np.empty((0, len(table.index)))
         return Field(
             terms, values[np.newaxis] if self.target_dims else values, (*self.target_dims,)
         )
@@ -80,8 +88,9 @@ class Aligner:
             return fields
         if self.validate and not any(map(_could_have_values, fields)):
             raise ValueError(
-                f"{argument} has no finite value, as after reindex on labels of another type than "
-                f"its own. The rows' labels are {self.row_order.labels.dtype}, such as "
+                f"{argument} has no finite value for {format_labels(fields[0].labels, 3)}, as "
+                "after reindex on labels of another type than its own. "
+                f"The rows' labels are {self.row_order.labels.dtype}, such as "
                 f"{format_labels(self.row_order.labels[:1])}. Convert both sides to dates first: "
                 "periods with to_timestamp(), text with pd.to_datetime, and spreadsheet serial "
                 'numbers with pd.to_datetime(labels, unit="D", origin="1899-12-30").'

@@ -45,7 +45,7 @@ def build_problem(
     target_labels = [] if is_paired else variables.targets
     aligner = Aligner(table, row_order, target_labels, y.dims, on, validate)
     x = _read_regressors(aligner, y, variables)
-    weights = _read_weights(aligner, variables)
+    weights = _read_weights(aligner, variables, [y, *x])
 
     regressors = []
     if feature_dim is not None:
@@ -68,8 +68,8 @@ def build_problem(
     description = Description(table, variables, schedule, dimensions, terms, regressors)
     clusters = _encode_clusters(table, methods.cluster_labels, dimensions)
     problem = Problem(data, terms, schedule, source.create_labels(description), clusters, validate)
-    if validate and not is_paired and not methods.drops_columns:
-        check_regressors(problem, bool(targets))
+    if validate and not is_paired:
+        check_regressors(problem, bool(targets), methods.drops_columns)
     return problem
 
 
@@ -86,13 +86,18 @@ def _read_regressors(aligner: Aligner, y: Field, variables: Variables) -> list[F
     return x
 
 
-def _read_weights(aligner: Aligner, variables: Variables) -> list[Field]:
+def _read_weights(aligner: Aligner, variables: Variables, others: Sequence[Field]) -> list[Field]:
     """Return one field, or none."""
     if variables.weights is None:
         return []
     (weights,) = aligner.read_input(variables.weights, "weights")
     if variables.pair_dim in weights.dims:
         raise ValueError(f"A pair's weights must not vary along {variables.pair_dim!r}.")
+    if not weights.has_rows and (new := set(weights.dims).difference(*(f.dims for f in others))):
+        raise ValueError(
+            f"weights lies along {format_labels(new)}, which y and x lack, and not along "
+            f"{aligner.table.dim!r}. Rename its dimension."
+        )
     if isinstance(weights.values, np.ndarray):  # each task checks its own lazy weights
         check_weights(weights.values, (variables.weights.labels or ["weights"])[0])
     return [weights]

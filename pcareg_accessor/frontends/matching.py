@@ -35,12 +35,12 @@ def match_rows(
     own, times = row_order.index, row_order.times
     if index.is_(own):  # the input was derived from the data
         return None
-    # Equal labels that repeat could hide another order of the tickers, which only weights accept.
-    is_equal = index.equals(own) and (index.is_unique or argument == "weights")
-    # If another column is the time, an index of dates is matched with that column.
-    is_time_elsewhere = times is not None and index.nlevels == 1 and not times.index.equals(own)
-    if is_equal and not (is_time_elsewhere and find_evidence(index)):
-        return None
+    # Equal labels that repeat could hide another order of the tickers.
+    if index.equals(own) and index.is_unique:
+        is_time_elsewhere = times is not None and index.nlevels == 1 and not times.index.equals(own)
+        # Row numbers say nothing of the dates, and dates are matched with the time.
+        if not is_time_elsewhere or not (_counts_rows(index) or find_evidence(index)):
+            return None
     if not len(row_order):
         return np.empty(0, np.int64)
     other: pd.Index
@@ -66,7 +66,7 @@ def match_rows(
         rows, other = _convert_to_comparable(row_times, other_times, argument)
         if other_times.index.equals(row_times.index) and other.is_unique:
             return None
-        if times is not None and validate:
+        if times is not None and validate and argument != "weights":  # which span no interval
             check_spacing(row_order, other_times, argument)
     if not other.is_unique:
         raise ValueError(
@@ -78,6 +78,10 @@ def match_rows(
     if validate and (indices < 0).any():
         _report_unmatched(rows, other, indices < 0, argument)
     return indices
+
+
+def _counts_rows(index: pd.Index) -> bool:
+    return index.name is None and index.dtype.kind in "iu"
 
 
 def _get_kind(index: pd.Index) -> str:
@@ -188,7 +192,8 @@ def check_spacing(row_order: RowOrder, other: Times, argument: str) -> None:
         f"span different intervals. Compound the returns of {name} to the lower frequency with "
         f'resample, as in (1 + {returns}).resample("ME").prod(min_count=1) - 1 for month ends. If '
         f"the mismatch is intended, pass {reindexed}, where times is an index of the rows' times, "
-        f"or join {argument} to the data."
+        f"or join {argument} to the data. Labels such as 202001 or text must first be converted "
+        "with pd.to_datetime(labels.astype(str), format=), and to_period() if they denote periods."
     )
 
 
@@ -205,8 +210,9 @@ def _convert_to_comparable(own: Times, other: Times, argument: str) -> tuple[pd.
     if is_date[0] != is_date[1] or _get_kind(rows) != _get_kind(index):
         raise ValueError(
             f"{argument} has no date in common with the rows: they are labelled by {rows.dtype}, "
-            f"and {argument} by {index.dtype}. Index {argument} by date. If the rows' dates are a "
-            "column, name it with on=."
+            f"and {argument} by {index.dtype}. Index {argument} by date, or if it has the data's "
+            f"rows in order, pass {argument}.to_numpy(). If the rows' dates are a column, name it "
+            "with on=."
         )
     if isinstance(index, pd.PeriodIndex):
         return own.local.to_period(index.freq), index  # type: ignore[arg-type]

@@ -16,7 +16,7 @@ from .table import Field, Table
 from .time_search import find_times
 from .variables import LABELLED_TYPES, Input, Variables, describe_values, get_term
 
-_ARGUMENT = "The model"
+_ARGUMENT, _LABEL_SOURCE = "data", "The model"
 
 
 class Recipe(NamedTuple):
@@ -49,7 +49,8 @@ def read_new_rows(
     times = find_times(table, None, (), False) if isinstance(data, dict) else None
     listed = dim_labels.get(TARGET_DIM, pd.Index([])).tolist()
     own_dims = dimensions.panel_dims if isinstance(data, dict) else ()
-    aligner = Aligner(table, RowOrder.from_labels(table.index, times), listed, own_dims)
+    row_order = RowOrder.from_labels(table.index, times)
+    aligner = Aligner(table, row_order, listed, own_dims, label_source=_LABEL_SOURCE)
     aligner.dim_labels.update(dim_labels)
     if PAIR_DIM in dim_labels and not inputs:
         x = [_read_pair_regressors(aligner, recipe, dim_labels[PAIR_DIM])]
@@ -69,11 +70,12 @@ def _open_new_data(data: object, recipe: Recipe, dim: Hashable) -> tuple[Table, 
     labels = [label for item in recipe.inputs for label in item.labels] or [recipe.pair_variable]
     if isinstance(data, dict) and terms:
         if absent := [term for term in terms if term not in data]:
-            raise build_key_error(_ARGUMENT, absent[0], "a key of the new data", data)
+            raise build_key_error(_LABEL_SOURCE, absent[0], "a key of the new data", data)
         inputs = [describe_values(term, data[term], f"data[{term!r}]") for term in terms]
         first = inputs[terms.index(next(key for key in data if key in terms))]
-        if first.data is not None:  # its rows are those of the result
-            return open_table(first.data, first.labels, dim, None, "data"), inputs
+        if first.data is None:  # its rows are those of the result
+            raise TypeError(f"data[{first.terms[0]!r}] must have a value for each new row.")
+        return open_table(first.data, first.labels, dim, None, "data"), inputs
     if isinstance(data, pd.Series | xr.DataArray) and data.name is not None:
         labels = [data.name if data.name in labels else get_term(data)]
     if not isinstance(data, (*LABELLED_TYPES, np.ndarray)):

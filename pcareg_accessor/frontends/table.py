@@ -25,6 +25,7 @@ class Table(ABC):
     index: pd.Index  # the rows' labels, under a name that the caller cannot change
     dim: Hashable = None  # of the rows, under xarray
     is_labelled = True  # False for a dimension that has no coordinate, whose `index` counts rows
+    has_values = True  # False if it has only the columns of a Dask DataFrame
 
     @abstractmethod
     def list_columns(self) -> list[Hashable]:

@@ -86,9 +86,19 @@ def _find_time_level(
             raise ValueError(
                 f"The index has several levels of times: {names}. Choose one with on=."
             )
+        if found and evidence is Evidence.RANGE and _is_subdivided(index, found[0], keys):
+            return None
         if found:
             return (found[0], evidence) if len(found) == 1 else None
     return None
+
+
+def _is_subdivided(index: pd.MultiIndex, level: int, keys: Collection[Hashable]) -> bool:
+    """Return whether a level of years is followed by one like the month, in sorted rows."""
+    if level + 1 == index.nlevels or index.names[level + 1] in keys:
+        return False
+    parts = index.levels[level + 1]
+    return parts.dtype.kind in "iu" and parts.max() <= 366 and index.is_monotonic_increasing
 
 
 def list_date_columns(table: Table, excluded: Collection[Hashable]) -> list[DateColumn]:
@@ -124,7 +134,7 @@ def check_date_columns(
             f"{name!r} holds dates, such as {misused[0][0]}, and would be used as numbers. Pass "
             f"on={name!r} to order the rows by it. If it is not a date, name it in x or y."
         )
-    if not windowed or not dates:
+    if not windowed or not (dates := [c for c in dates if not _is_constant(c, row_order)]):
         return
 
     def ascends(column: DateColumn, strictly: bool) -> bool:
@@ -142,6 +152,12 @@ def check_date_columns(
         f"{_format_names(candidates)} do not {'all ' * (len(candidates) > 1)}ascend. "
         f"{_advise_on(candidates)} Use groupby if the dates repeat for each ticker."
     )
+
+
+def _is_constant(column: DateColumn, row_order: RowOrder) -> bool:
+    """Return whether each group has one date, such as that of a download or of an expiry."""
+    ticks = column.candidate_parses[0].astype(float)
+    return all(row_order.find_first_not_ascending(t, False) is None for t in (ticks, -ticks))
 
 
 def _descends_throughout(column: DateColumn, row_order: RowOrder) -> bool:
@@ -162,7 +178,10 @@ def choose_undeclared_times(
 ) -> tuple[Times | None, str | None]:
     """Return the order in which a whole sample's rows are cut into blocks, or why it is unknown."""
     dates = [column for column in columns if column.evidence > Evidence.RANGE]
-    candidates = _select_strongest([column for column in dates if column.complete_parses])
+    complete = [column for column in dates if column.complete_parses]
+    candidates = _select_strongest(
+        [c for c in complete if np.ptp(c.complete_parses[0])] or complete
+    )
     others = [column for column in candidates if column.values.name not in keys]
     if len(others) == 1 and all(_are_nested(column, others[0]) for column in candidates):
         candidates = others  # grouping by month leaves the date as the time

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from pandas.api.types import is_hashable
 
 from ..engine.spec import IndexArray
 from ..estimation.covariance import CovarianceEstimator
@@ -20,6 +21,7 @@ from ..results.lookup import is_label_list
 from ..validation import build_key_error, format_labels
 from .pandas.table import check_separator
 from .table import Table
+from .xarray.table import XarrayTable
 
 type ExternalData = pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset | NDArray[np.generic]
 type LabelSelection = Hashable | Iterable[Hashable]
@@ -124,7 +126,7 @@ def resolve_variables(
 
     def list_unused_columns(*used: Hashable) -> list[Hashable]:
         excluded = {*used, *keys, *methods.cluster_labels, options.get("on")}
-        if weights is not None and (weights.data is None or _is_own_column(table, weights.data)):
+        if weights is not None and _is_own_column(table, weights, "weights"):
             excluded.update(weights.labels)
         return [label for label in table.list_columns() if label not in excluded]
 
@@ -135,8 +137,10 @@ def resolve_variables(
         raise TypeError("Name the targets in y, the regressors in x, or both.")
     targets, inputs, implied = list_labels(y, "y"), _list_inputs(table, x), []
     if y is None and has_target:
-        used = (label for each in inputs for label in (*each.terms, *each.labels))
-        targets = implied = list_unused_columns(*used)
+        renamed = (
+            i.labels for i in inputs if i.labels != i.terms and _is_own_column(table, i, "x")
+        )
+        targets = implied = list_unused_columns(*chain(*(i.terms for i in inputs), *renamed))
     elif x is None:
         implied = list_unused_columns(*targets)
         inputs = [Input(implied, implied)]
@@ -153,13 +157,23 @@ def resolve_variables(
     return Variables(targets, is_single_target, inputs, weights, implied, options)
 
 
-def _is_own_column(table: Table, data: ExternalData) -> bool:
+def _is_own_column(table: Table, item: Input, argument: str) -> bool:
+    """Return whether an input is columns of the data, and not just named like one."""
+    data = item.data
     if not isinstance(data, pd.Series | xr.DataArray) or data.name not in table.list_columns():
+        return data is None
+    given = data.data if isinstance(data, xr.DataArray) else data.to_numpy(float, na_value=np.nan)
+    if isinstance(table, XarrayTable) and table.variables[data.name].data is given:
+        return True
+    own = table.read_columns([data.name], argument)[0].values
+    if not (table.has_values and isinstance(own, np.ndarray) and isinstance(given, np.ndarray)):
+        raise ValueError(
+            f"{argument} has values named like the column {data.name!r}, and lazy values cannot be "
+            f"compared. If they are that column, pass {data.name!r}. Otherwise rename them."
+        )
+    if own.size != given.size:
         return False
-    (field,) = table.read_columns([data.name], "weights")
-    if not isinstance(field.values, np.ndarray) or field.values.size != data.size:
-        return bool(field.values.size == data.size)  # lazy values can be compared only by name
-    own, given = (np.sort(np.asarray(v, float), axis=None) for v in (field.values, data))
+    own, given = (np.sort(np.asarray(values, float), axis=None) for values in (own, given))
     return np.array_equal(own, given, equal_nan=True)
 
 
@@ -179,6 +193,11 @@ def _list_inputs(table: Table, x: Regressors) -> list[Input]:
     if isinstance(x, Mapping):
         return [describe_values(term, values, f"x[{term!r}]") for term, values in x.items()]
     inputs, items = [], _list_items(x, "x")
+    if wrong := [i for i in items if not (isinstance(i, _DATA_TYPES) or is_hashable(i))]:
+        raise TypeError(
+            f"x must be labels, a NumPy array, a pandas or xarray object, or a list or dict of "
+            f"those, but it holds a {type(wrong[0]).__name__} that is no label."
+        )
     for is_label, run in groupby(items, lambda item: not isinstance(item, _DATA_TYPES)):
         if is_label:
             inputs.append(Input(labels := list(run), labels))
@@ -202,7 +221,7 @@ def _holds_values(table: Table, array: NDArray[np.generic]) -> bool:
     if array.ndim != 1 or array.dtype.kind not in "fiub":
         return array.ndim != 1
     columns = set(table.list_columns())
-    are_labels = len(columns.intersection(array[: len(columns)].tolist())) == len(array)
+    are_labels = len(columns.intersection(array[: len(columns)].tolist())) == len(array) > 0
     if are_labels and len(array) == len(table.index):
         raise ValueError(
             "x has a number for each row, and each is also a column's label. For labels pass "
@@ -226,7 +245,7 @@ def describe_values(term: Hashable, values: Values, argument: str) -> Input:
         return Input([term], [], values, True)
     if isinstance(values, np.ndarray) and values.ndim == 1:
         return Input([term], [term], values)
-    if not pd.api.types.is_hashable(values):
+    if not is_hashable(values):
         raise TypeError(
             f"{argument} must be a label, a Series, a DataArray, a one-dimensional array or a "
             f"DataFrame with a column for each target, not a {type(values).__name__}."

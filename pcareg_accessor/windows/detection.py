@@ -9,7 +9,7 @@ import xarray as xr
 from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
-from .times import CONVERSION_ADVICE, TIME_INDEXES, Ticks, Times, parse_integer_dates
+from .times import CONVERSION_ADVICE, TIME_INDEXES, Ticks, Times, Years, parse_integer_dates
 
 MINIMUM_EPOCH = 10**8
 MISSING_TICK = np.iinfo(np.int64).min
@@ -46,8 +46,9 @@ def read_times(labels: pd.Index, location: str) -> Times:
     if isinstance(labels, (*TIME_INDEXES, xr.CFTimeIndex)):
         return Times(labels)
     if labels.dtype.kind in "iuf":
-        dates = parse_integer_dates(labels)
-        return Times(labels if dates is None else dates)
+        if (dates := parse_integer_dates(labels)) is None:
+            return Times(labels)
+        return Years(dates) if labels[0] < 2200 else Times(dates)
     codes, unique = pd.factorize(labels)  # a long panel repeats its dates
     distinct = pd.Index(unique.to_numpy(), name=labels.name, tupleize_cols=False)
     return _parse_distinct_labels(distinct, location).take(codes)
@@ -170,10 +171,18 @@ def _parse_text(text: pd.Index, formats: list[str]) -> list[Ticks]:
         if date_format != "mixed" or all(parse.hasnans for parse in parses):
             parse = _parse_with_format(text, date_format)
             parses += [parse] if 2 * np.count_nonzero(parse.isna()) < len(text) else []
-    if not re.search(r"\d{4}", text[0]):  # a two-digit year in the future may be in the past
-        today, century = pd.Timestamp.now("UTC"), pd.DateOffset(years=100)
-        parses += [p.where(~(p > today), p - century) for p in parses if (p > today).any()]
+    if not re.search(r"\d{4}", text[0]):
+        parses += [moved for parse in parses if (moved := _move_century(parse)) is not None]
     return [Times(parse).ticks for parse in parses]
+
+
+def _move_century(dates: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
+    """Return dates with two-digit years as their shortest span, or None if they are that."""
+    ordered, century = dates.dropna().sort_values(), pd.DateOffset(years=100)
+    gaps = np.diff(ordered.insert(len(ordered), ordered[0] + century).asi8)
+    if gaps[-1] == gaps.max():
+        return None
+    return dates.where(~(dates > ordered[int(gaps.argmax())]), dates - century)
 
 
 def _remove_period_ends(text: pd.Index) -> pd.Index:

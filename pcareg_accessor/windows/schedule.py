@@ -13,7 +13,7 @@ from .indexers import ExpandingIndexer, require_clock_times
 from .row_order import Groups, RowOrder
 from .selection import select_calendar, select_solved_rows
 from .spec import Window
-from .times import Times, format_time, subtract_ticks
+from .times import Times, Years, format_time, subtract_ticks
 
 _INTERLEAVED_BLOCKS = 20
 
@@ -344,6 +344,8 @@ def check_unique_times(row_order: RowOrder, advice: str) -> None:
     if groups is not None:
         location = f" in group {groups.keys[[groups.codes[row]]].tolist()[0]!r}"
         advice = "Drop the duplicates, or add the column that distinguishes them to groupby."
+    if isinstance(times, Years):
+        advice += " If a month or a quarter orders the rows of a year, combine both into dates."
     raise ValueError(
         f"The time {format_time(times.index[row])} appears more than once{location}. {advice} To "
         "keep ties in the order given, pass allow_duplicates=True."

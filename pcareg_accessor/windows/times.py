@@ -73,7 +73,8 @@ class Times:
 
         A date with no time of day denotes that whole local day, and a period all of its span.
         """
-        given, index = pd.Index(list(labels), tupleize_cols=False), self.index
+        scalars = [each.values[()] if isinstance(each, xr.DataArray) else each for each in labels]
+        given, index = pd.Index(scalars, tupleize_cols=False), self.index
         if given.hasnans:
             raise ValueError(f"{argument} has a missing time. Drop it.")
         if isinstance(index, xr.CFTimeIndex):
@@ -144,6 +145,14 @@ class Times:
             times = pd.DatetimeIndex(times - offsets.to_numpy()[nearest]).as_unit(index.unit)
         ambiguous = np.zeros(len(times), bool)
         return Times(times.tz_localize(index.tz, ambiguous, "shift_forward")).ticks
+
+
+class Years(Times):
+    """Annual periods that were given as integers, as results label them again."""
+
+    @property
+    def labels(self) -> pd.Index:
+        return cast(pd.PeriodIndex, self.index).year
 
 
 def _locate_cftime_labels(

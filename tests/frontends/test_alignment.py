@@ -174,6 +174,22 @@ def test_dask_assign_keeps_results_on_their_rows(file_format, tmp_path):
     assert_close(lazy.tail(9)["beta"], expected["beta"][-9:])
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_dask_selection_after_assign_keeps_results_on_their_rows(is_shuffled):
+    def assign_beta(data):
+        betas = data.pcareg.groupby("ticker").rolling(20, on="time").ols("ret", "a")
+        return data.assign(beta=betas["a"])
+
+    panel = convert_to_long(DAILY[:120]).sample(frac=1, random_state=0, ignore_index=True)
+    source = dd.from_pandas(assign_beta(panel).rename(columns={"beta": "expected"}), npartitions=4)
+    with dask.config.set(scheduler="threads"):
+        lazy = assign_beta((source.shuffle("ticker") if is_shuffled else source).set_index("time"))
+        for selection in lazy, lazy.loc["2019-02":"2019-03"], lazy.partitions[1:3]:
+            actual = selection.compute()
+            assert actual["expected"].count() > 20
+            assert_close(actual["beta"], actual["expected"])
+
+
 def test_dask_reads_decimals_and_names_the_alternative_to_new_data():
     frame = DAILY.round(6)
     lazy = dd.from_pandas(frame.map(lambda value: Decimal(str(value))), npartitions=2)

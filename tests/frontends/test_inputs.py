@@ -117,6 +117,60 @@ def test_inputs_are_not_implied_targets():
     assert actual.index.tolist() == Y
 
 
+def test_input_that_only_shares_a_name_leaves_its_column_implied():
+    frame = FRAME[["a", *Y]]
+    assert frame.pcareg.ols(x={"lag": frame["p"].shift()}).index.tolist() == ["a", *Y]
+    weights = frame["a"].abs()
+    expected = frame.assign(w=weights).pcareg.ols("p", weights="w")
+    assert_close(frame.pcareg.ols("p", weights=weights), expected)
+    for data in dd.from_pandas(frame, npartitions=2), frame.to_xarray().chunk():
+        for given in abs(data["a"]), weights:
+            with pytest.raises(ValueError, match="named like the column 'a'"):
+                data.pcareg.ols("p", weights=given)
+        actual = data.pcareg.ols("p", weights=abs(data["a"]).rename("w")).compute()
+        assert_close([actual[term] for term in expected.index], expected)
+        own = data.assign(a=abs(data["a"]))
+        assert list(own.pcareg.ols("p", weights=own["a"]).compute().keys()) == ["const", "q"]
+
+
+def test_equal_labels_that_do_not_identify_rows_are_refused():
+    newest_first = FRAME["a"][::-1].reset_index(drop=True)
+    window = FRAME.reset_index().pcareg.rolling(30, on="time")
+    with pytest.raises(ValueError, match=r"Index x by date.*x\.to_numpy"):
+        window.ols("p", newest_first)
+    panel = convert_to_long(FRAME).set_index("time").sort_index(kind="stable")
+    reordered = panel.sort_values(["time", "ticker"], ascending=[True, False])
+    with pytest.raises(ValueError, match="weights has more than one row"):
+        panel.pcareg.groupby("ticker").ols("ret", "a", weights=reordered["ret"].abs())
+
+
+def test_weights_of_a_higher_frequency_are_read_at_the_rows():
+    expected = FRAME[::5].pcareg.ols("p", "a", weights="w")
+    assert_close(FRAME[::5].pcareg.ols("p", "a", weights=FRAME["w"]), expected)
+
+
+def test_weights_follow_the_dimensions_that_their_index_names():
+    dataset, sizes = convert_to_dataset(FRAME), pd.Series({"q": 3.0, "p": 1.0})
+    panel = convert_to_long(FRAME).assign(w=lambda rows: rows["ticker"].map(sizes))
+    expected = panel.pcareg.ols("ret", X, weights="w")
+    window = dataset.pcareg.expanding("time", pool="ticker")
+    for weights in sizes.rename_axis("ticker"), panel.set_index(["ticker", "time"])["w"]:
+        assert_close(window.ols("ret", X, weights=weights).to_dataarray()[:, -1], expected)
+    with pytest.raises(ValueError, match="lies along 'Date', which y and x lack"):
+        dataset.pcareg.ols("ret", X, weights=FRAME["w"].rename_axis("Date").to_xarray())
+
+
+def test_xarray_fit_predicts_from_its_dict_and_from_one_ticker():
+    dataset = convert_to_dataset(FRAME)
+    fit = dataset["ret"].pcareg.fit(OLS(), {"sector": SECTORS})
+    predicted = fit.predict({"sector": SECTORS}).sortby("time")
+    assert_close(predicted.transpose(*fit.fittedvalues.dims), fit.fittedvalues)
+    predicted = dataset.pcareg.fit(OLS(), "ret", X).predict(dataset.sel(ticker="q"))
+    assert predicted["ticker"].values.tolist() == Y
+    with pytest.raises(TypeError, match="a value for each new row"):
+        fit.predict({"sector": 0.01})
+
+
 def test_cross_section_is_matched_by_ticker():
     section = FRAME.set_axis([f"T{i}" for i in range(90)])
     actual = section["p"].pcareg.ols(section[X][::-1], weights=section["w"][::-1])
@@ -148,6 +202,7 @@ def test_new_data_take_every_form_of_x():
         (lambda a: a.ols("p", np.zeros((90, 2, 2))), ValueError, "shape"),
         (lambda a: a.ols("p", ["a", FRAME["b"].rename(None)]), TypeError, "named Series"),
         (lambda a: a.ols("p", ["a", FRAME["a"]]), ValueError, "'a' more than once"),
+        (lambda a: a.ols("p", (FRAME["a"], "b")), TypeError, "holds a tuple"),
         (lambda a: a.ols("p", {"z": "p"}), ValueError, "'p' is both"),
         (lambda a: a.ols("p", "a", weights=[1.0] * 90), TypeError, "weights must be a label"),
         (lambda a: a.ols("p", "a", weights=-FRAME["w"]), ValueError, "negative"),
@@ -180,6 +235,8 @@ def test_stale_regressor_warns_only_if_targets_go_on():
         lambda: stale.pcareg.rolling(30, 20).ols(Y, X),
         lambda: convert_to_long(stale).pcareg.groupby("ticker").expanding(on="time").ols("ret", X),
         lambda: convert_to_dataset(stale).pcareg.ewm(halflife=30, pool=True).ols("ret", X),
+        lambda: stale.assign(p=stale["p"].shift(-2)).pcareg.rolling(30, 20).ols("p", X),
+        lambda: stale.pcareg.rolling(30, 20).ridge("p", "a", missing="drop_columns"),
     ):
         with pytest.warns(PcaregWarning, match=f"'a' is on {FRAME.index[-8]:%Y-%m-%d}"):
             call()

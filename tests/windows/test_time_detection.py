@@ -41,6 +41,52 @@ def test_years_are_annual_periods(years):
         frame.reset_index().pcareg.rolling(20).ols("p", X)
 
 
+@pytest.mark.parametrize("options", [{"pool": True}, {"step": 1}, {"at": range(1930, 2020)}])
+def test_results_keep_integer_years(options):
+    frame = FRAME.set_axis(pd.Index(np.arange(1930, 2020), name="year"))
+    for data in frame[::-1], dd.from_pandas(frame, npartitions=3):
+        actual = data.pcareg.rolling(20, **options).ols("p")
+        actual = actual if isinstance(actual, pd.DataFrame) else actual.compute()
+        pd.testing.assert_index_equal(actual.index, frame.index)
+        assert_close(actual, EXPECTED)
+
+
+def test_levels_of_years_and_months():
+    frame = FRAME.set_index([MONTHS.year.rename("year"), MONTHS.month.rename("month")])
+    assert_close(frame.pcareg.rolling(20).ols("p"), EXPECTED)
+    with pytest.raises(ValueError, match="combine both into dates"):
+        frame[::-1].pcareg.rolling(20).ols("p")
+
+
+def test_two_digit_years_may_span_nearly_a_century():
+    text = pd.date_range("1926-07-31", periods=90, freq="13ME").strftime("%d-%b-%y")
+    frame = FRAME.reset_index(drop=True).assign(day=text)
+    assert_close(frame.pcareg.rolling(20).ols("p", X), EXPECTED)
+    for rows in frame[::-1], pd.concat([frame[50:60], frame[40:50]]):
+        with pytest.raises(ValueError, match="do not ascend"):
+            rows.reset_index(drop=True).pcareg.rolling(5).ols("p", X)
+
+
+def test_constant_dates_are_not_the_time():
+    frame = FRAME.reset_index(drop=True).assign(expiry="Mar 2025")
+    assert_close(frame.pcareg.rolling(20).ols("p", X), EXPECTED)
+    panel = PANEL.reset_index(drop=True).astype({"time": str})
+    expected = panel.pcareg.fit(OLS(), "ret", X, on="time").bse
+    downloaded = panel.assign(downloaded=pd.Timestamp("2026-01-02"))
+    assert_close(downloaded.pcareg.fit(OLS(), "ret", X).bse, expected)
+
+
+@pytest.mark.parametrize("use_cftime", [False, True])
+def test_coordinates_select_windows(use_cftime):
+    time = xr.date_range("1990-01-01", periods=90, use_cftime=use_cftime)
+    dataset = FRAME.to_xarray().assign_coords(time=time)
+    for rows in [30, 41], 30:
+        actual = dataset.pcareg.rolling(time=20, at=dataset["time"][rows]).ols("p", X)
+        assert_close(actual.to_dataarray().T, EXPECTED[np.atleast_1d(rows)])
+    window = dataset.pcareg.rolling(time=20).fit(OLS(), "p", X).window(dataset["time"][40])
+    assert_close(window.params.to_dataarray(), EXPECTED[40])
+
+
 def test_numbers_near_years_stay_numbers():
     unnamed = FRAME.set_axis(np.arange(2020, 1930, -1))
     assert_close(unnamed.pcareg.rolling(20).ols("p"), EXPECTED)

@@ -12,7 +12,7 @@ from ..pandas.accessor import FrameAccessor
 from ..pandas.grouping import GroupKeys, GroupOptions, Levels
 from ..pandas.source import FrameSource
 from ..variables import Arguments, Input, Methods
-from .expressions import Frame, have_same_rows
+from .expressions import Frame, have_same_rows, is_column
 from .lazy_call import LazyCall
 from .results import LazyEvaluator
 from .tasks import PartitionedCall
@@ -39,6 +39,8 @@ class DaskSource(FrameSource):
         return replace(self, window=window)
 
     def create_lazy_evaluator(self, arguments: Arguments, methods: Methods) -> LazyEvaluator:
+        # Assigning to a Dask DataFrame changes it in place, so the call takes its present state.
+        rows = frame = self.collection.copy()
         collections: dict[int, Frame] = {}
 
         def replace_by_meta(values: Any) -> Any:
@@ -48,15 +50,17 @@ class DaskSource(FrameSource):
                 return {key: replace_by_meta(each) for key, each in values.items()}
             if not isinstance(values, dd.DataFrame | dd.Series):
                 return values
+            if is_column(rows, values):
+                return values.name
             collections[id(meta := dd.utils.make_meta(values).copy())] = values
             return meta
 
         options = arguments.options.copy()
         options["weights"] = replace_by_meta(options.get("weights"))
         arguments = arguments._replace(x=replace_by_meta(arguments.x), options=options)
-        # Assigning to a Dask DataFrame changes it in place, so the call takes its present state.
-        rows = frame = self.collection.copy()
-        variables = self.resolve_variables(self.open_table(options), arguments, methods)
+        table = self.open_table(options)
+        table.has_values = False
+        variables = self.resolve_variables(table, arguments, methods)
         inputs, lazy_inputs = [], {}
         for position, item in enumerate(variables.all_inputs):
             if isinstance(item.data, np.ndarray):

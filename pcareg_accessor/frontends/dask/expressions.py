@@ -25,8 +25,9 @@ type Partition = TaskRef
 # Takes a function that adds a task to the graph, and the partitions of each input.
 type LayerFunction = Callable[..., Sequence[Partition]]
 type AddTask = Callable[..., Partition]
-# Takes the rows to label, the whole input, and the numbers of the partitions that hold those rows.
-type RowFunction = Callable[[dd.DataFrame, dd.DataFrame, Sequence[int] | None], Frame]
+type ResultFunction = Callable[[dd.DataFrame], Frame]
+# Takes a partition of rows, and the partitions of a result that hold those rows.
+type LookupFunction = Callable[..., Table]
 
 
 class _Opaque:
@@ -61,6 +62,9 @@ class _Layer(_Node):
     def _divisions(self) -> object:
         return self.operand("layer_divisions").value
 
+    def _add_tasks(self, add: AddTask, *inputs: Sequence[Partition]) -> Sequence[Partition]:
+        return cast(LayerFunction, self.operand("function").value)(add, *inputs)
+
     def _layer(self) -> dict[Hashable, object]:
         tasks: dict[Hashable, object] = {}
 
@@ -70,7 +74,7 @@ class _Layer(_Node):
             return TaskRef(key)
 
         inputs = ([TaskRef(key) for key in frame.__dask_keys__()] for frame in self.dependencies())
-        for number, output in enumerate(self.operand("function").value(add_task, *inputs)):
+        for number, output in enumerate(self._add_tasks(add_task, *inputs)):
             tasks[self._name, number] = Alias((self._name, number), output.key)
         return tasks
 
@@ -96,6 +100,30 @@ class _FilterBarrier(Filter):
     operation = staticmethod(lambda frame, _: frame)  # type: ignore[assignment]
 
 
+class _RowLookup(_Layer):
+    """A lowered `_RowResult`: the partitions `numbers` of a result, looked up for some rows."""
+
+    _parameters = ["function", "meta", "numbers", "rows", "result", "barrier"]  # noqa: RUF012
+
+    def _divisions(self) -> object:
+        return self.rows.divisions
+
+    def _simplify_up(self, parent: Expr, dependents: object) -> Expr | None:
+        """``loc`` selects partitions only now, which makes Dask evaluate them again."""
+        if not isinstance(parent, Partitions):
+            return None
+        numbers, rows = self.numbers, Partitions(self.rows, parent.partitions)
+        if len(numbers) == self.npartitions:
+            numbers = [numbers[number] for number in parent.partitions]
+        return cast(Expr, self.substitute_parameters({"rows": rows, "numbers": numbers}))
+
+    def _add_tasks(self, add: AddTask, *inputs: Sequence[Partition]) -> Sequence[Partition]:
+        rows, results = inputs[0], [inputs[1][number] for number in self.numbers]
+        if len(results) == len(rows):
+            return [add(self.function.value, *pair) for pair in zip(rows, results, strict=True)]
+        return [add(self.function.value, each, *results) for each in rows]
+
+
 class _RowResult(_Node, CumulativeAggregations):
     """A result for each of some rows. Dask takes it to be aligned with them, as a cumsum is."""
 
@@ -119,15 +147,15 @@ class _RowResult(_Node, CumulativeAggregations):
         return cast(Expr, self.substitute_parameters({"rows": rows, "selection": selection}))
 
     def _lower(self) -> object:
-        numbers, count = None, self.frame.npartitions
+        numbers = list(range(count := self.frame.npartitions))
         if self.selection is not None:
             numbers, former_count, is_by_number = self.selection
             if count != former_count:  # Dask has merged the reads of several Parquet files
                 clipped = sorted({min(number, count - 1) for number in numbers})
                 numbers = list(range(count)) if is_by_number else clipped
-        rows, frame = new_collection(self.rows), new_collection(self.frame)
-        result = self.operand("function").value(rows, frame, numbers).expr
-        return _Layer(*result.operands, self.barrier)  # the optimiser runs again after this
+        build, look_up = self.operand("function").value
+        operands = self.operand("meta"), numbers, self.rows, build(new_collection(self.frame)).expr
+        return _RowLookup(_Opaque(look_up), *operands, self.barrier)  # the optimiser runs again
 
 
 def build_layer(
@@ -155,26 +183,28 @@ def _add_partition_tasks(
     return [add(function, each, *(shared[0] for shared in inputs[1:])) for each in inputs[0]]
 
 
-def defer_result(
-    function: Callable[[dd.DataFrame], Frame], frame: dd.DataFrame, meta: Table
-) -> Frame:
+def defer_result(function: ResultFunction, frame: dd.DataFrame, meta: Table) -> Frame:
     """Return ``function(frame)``, which is called once Dask has fixed the frame's partitions."""
     return cast(Frame, new_collection(_Deferred(_Opaque(function), _Opaque(meta), frame.expr)))
 
 
 def defer_row_result(
-    function: RowFunction, rows: dd.DataFrame, frame: dd.DataFrame, meta: Table
+    build: ResultFunction,
+    look_up: LookupFunction,
+    rows: dd.DataFrame,
+    frame: dd.DataFrame,
+    meta: Table,
 ) -> Frame:
-    """Return a result that can be assigned to `rows`. `frame` adds columns to them."""
+    """Return ``build(frame)``, so that it can be assigned to `rows`. `frame` adds columns."""
     _check_optimiser()
-    return _build_row_result(function, rows, frame, meta)
+    return _build_row_result((build, look_up), rows, frame, meta)
 
 
 def _build_row_result(
-    function: RowFunction, rows: dd.DataFrame, frame: dd.DataFrame, meta: Table
+    functions: object, rows: dd.DataFrame, frame: dd.DataFrame, meta: Table
 ) -> Frame:
     barrier = _FilterBarrier(rows.expr, rows.expr)
-    result = _RowResult(_Opaque(function), _Opaque(meta), rows.expr, frame.expr, barrier, None)
+    result = _RowResult(_Opaque(functions), _Opaque(meta), rows.expr, frame.expr, barrier, None)
     return cast(Frame, new_collection(result))
 
 
@@ -182,12 +212,17 @@ def have_same_rows(frame: dd.DataFrame, column: dd.Series) -> bool:
     return bool(are_co_aligned(frame.expr, column.expr))
 
 
+def is_column(frame: dd.DataFrame, values: Frame) -> bool:
+    is_named = isinstance(values, dd.Series) and values.name in frame.columns
+    return is_named and frame[values.name].expr._name == values.expr._name
+
+
 @functools.cache
 def _check_optimiser() -> None:
     """Refuse a Dask whose optimiser would put results on other rows without an error."""
     table = pd.DataFrame({"a": [2.0, 1.0], "b": 0.0, "c": 0.0})
     source = dd.from_pandas(table, npartitions=2).shuffle("a")
-    result = cast(dd.Series, _build_row_result(lambda *_: source, source, source, table["a"][:0]))
+    result = cast(dd.Series, _build_row_result(None, source, source, table["a"][:0]))
     uses = source.assign(result=result)[["a", "result"]], source[result.gt(0)]
     inputs = [[e.frame for e in u.expr.simplify().find_operations(_RowResult)] for u in uses]
     shuffles = [len(list(use.expr.simplify().find_operations(type(source.expr)))) for use in uses]

@@ -1,7 +1,7 @@
 """Turn a call on a Dask DataFrame into lazy results."""
 
 import operator
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -16,6 +16,7 @@ from . import partitioning
 from .expressions import (
     AddTask,
     Frame,
+    Table,
     build_layer,
     defer_result,
     defer_row_result,
@@ -85,7 +86,8 @@ class LazyCall:
             build = partial(self._build_result, strategy, output)
             return defer_result(build, projected, output.meta)
         build = partial(self._build_row_result, strategy, output)
-        return defer_row_result(build, self.rows, self.frame, output.meta)
+        look_up = partial(_look_up_rows, self.call.list_key_columns())
+        return defer_row_result(build, look_up, self.rows, self.frame, output.meta)
 
     def _choose_strategy(self, needs_history: bool) -> Strategy:
         if self.call.grouping:
@@ -116,21 +118,11 @@ class LazyCall:
         shared = build_layer(add_tasks, *inputs, divisions=(None, None))
         return strategy(self.call, output, frame, shared)
 
-    def _build_row_result(
-        self,
-        strategy: Strategy,
-        output: Output,
-        rows: dd.DataFrame,
-        frame: dd.DataFrame,
-        numbers: Sequence[int] | None,
-    ) -> Frame:
+    def _build_row_result(self, strategy: Strategy, output: Output, frame: dd.DataFrame) -> Frame:
         # A projection here could make Dask evaluate the input again, so a task selects the columns.
         select = partial(_select_columns, self._list_used_columns())
         selected = map_partitions(select, frame, meta=select(self._meta))
-        result = self._build_result(strategy, output, selected)
-        keys = map_partitions(partial(compute_row_keys, self.call.list_key_columns()), rows)
-        add_tasks = partial(_add_label_tasks, numbers)
-        return build_layer(add_tasks, keys, result, meta=output.meta, divisions=rows.divisions)
+        return self._build_result(strategy, output, selected)
 
 
 def wrap_scalar(operation: Operation, dtype: type, evaluator: ProblemEvaluator) -> pd.Series:
@@ -158,11 +150,5 @@ def _concatenate_tables(*tables: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables)
 
 
-def _add_label_tasks(
-    numbers: Sequence[int] | None, add: AddTask, keys: Partitions, results: Partitions, *_: object
-) -> Partitions:
-    """Look up each partition of `keys` in its own partition of `results`, or else in all."""
-    selected = results if numbers is None else [results[number] for number in numbers]
-    if len(selected) == len(keys):
-        return [add(label_rows, *pair) for pair in zip(keys, selected, strict=True)]
-    return [add(label_rows, each, *selected) for each in keys]
+def _look_up_rows(key_columns: list[Hashable], rows: pd.DataFrame, *results: Table) -> Table:
+    return label_rows(compute_row_keys(key_columns, rows), *results)

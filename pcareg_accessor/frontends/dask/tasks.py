@@ -94,8 +94,8 @@ class PartitionedCall:
             source, table = self._create_source(frame), FrameTable(frame)
             problem = build_problem(source, table, variables, self.methods, validate=False)
             if self.checks_spacing:
-                for item in self.outside_inputs:
-                    times = read_times(item.data.index, "The index of x")  # type: ignore[union-attr]
+                for data in (item.data for item in variables.inputs if item.data is not None):
+                    times = read_times(data.index, "The index of x")  # type: ignore[union-attr]
                     check_spacing(problem.schedule.row_order, times, "x")
             return operation(ProblemEvaluator(problem))
 

@@ -219,8 +219,9 @@ class DatasetLabels(Labels):
             data, self.recipe, self.dimensions, dim_labels, self.dim
         )
         if isinstance(table, XarrayTable):
-            coords = table.data.coords.items()
-            row_coords = {n: c for n, c in coords if c.dims and row_dims.issuperset(c.dims)}
+            scalars = [name for name, coord in table.data.coords.items() if not coord.dims]
+            coords = table.data.drop_vars(scalars).coords.items()
+            row_coords = {n: c for n, c in coords if row_dims.issuperset(c.dims)}
         else:
             row_coords = {self.dim: table.index.rename(self.dim)} if table.is_labelled else {}
         labels = replace(self, coords=fitted.assign_coords(row_coords), dimensions=dimensions)
