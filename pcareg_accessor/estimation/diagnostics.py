@@ -47,8 +47,8 @@ def emit_diagnostics(passes: Sequence[FirstPass]) -> None:
         failed = failed or describe_failed_fits(*pair)
         missing = missing or describe_missing_columns(*pair)
         weak = weak or describe_weak_fits(*pair)
-    if messages := list(filter(None, [failed, describe_missing_rows(*counted[0]), missing])):
-        emit_warning(" ".join(messages))
+    if (incomplete := describe_missing_rows(*counted[0])) or failed or missing:
+        emit_warning(" ".join(filter(None, [failed, incomplete, missing])))
     if weak:
         emit_warning(weak)
 
@@ -95,10 +95,10 @@ def describe_missing_columns(solved: FirstPass, status_counts: list[int]) -> str
     """Report regressors whose gaps cost many windows that ``missing="drop_columns"`` would fit."""
     estimator, problem, options = solved.estimator, solved.problem, solved.options
     if (
-        not isinstance(estimator, ShrinkageEstimator)
+        status_counts[TOO_FEW_ROWS] <= INCOMPLETE_FRACTION * sum(status_counts)
+        or not isinstance(estimator, ShrinkageEstimator)
         or options.drops_columns
         or problem.labels.is_paired
-        or status_counts[TOO_FEW_ROWS] <= INCOMPLETE_FRACTION * sum(status_counts)
         or all(np.isfinite(part.values).all() for part in problem.data.x)
     ):
         return None

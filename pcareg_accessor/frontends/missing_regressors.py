@@ -16,18 +16,19 @@ def check_regressors(problem: Problem, has_targets: bool, drops_columns: bool) -
     If a method `drops_columns`, only the end of every regressor is reported.
     """
     data, schedule, stale, end = problem.data, problem.schedule, {}, 0
-    if not all(data.shape):
+    if not all(shape := data.shape):
         return
-    last_row = _find_last_solved_row(schedule)
+    last_row = _find_last_solved_row(schedule, shape[2])
     last_time = (last_row or 0) // data.member_count
     for values, _ in data.x:
         end += values.shape[1]
         if not isinstance(values, np.ndarray):
             continue
         sample = values[0, :, last_time % values.shape[2], 0].tolist()
-        if drops_columns and any(map(math.isfinite, sample)):
+        missing = [j for j, value in enumerate(sample) if not math.isfinite(value)]
+        if drops_columns and len(missing) < len(sample):
             return
-        for j in (j for j, value in enumerate(sample) if not math.isfinite(value)):
+        for j in missing:
             label = problem.regressors[end - len(sample) + j]
             has_value = np.isfinite(values[:, j]).any(axis=(0, 2))  # by time
             if not drops_columns and not has_value.any():
@@ -40,13 +41,13 @@ def check_regressors(problem: Problem, has_targets: bool, drops_columns: bool) -
         _report_stale_regressors(problem, last_row, stale, drops_columns)
 
 
-def _find_last_solved_row(schedule: Schedule) -> int | None:
+def _find_last_solved_row(schedule: Schedule, row_count: int) -> int | None:
     """Return an input row at the latest time that has a window, or the last if it has no time."""
     row_order, rows = schedule.row_order, schedule.input_rows
-    if not len(schedule):
+    if not len(schedule.bounds.end):
         return None
     if row_order.times is None or (rows is None and row_order.order is None):
-        return len(row_order) - 1 if rows is None else int(rows[-1])
+        return row_count - 1 if rows is None else int(rows[-1])
     ticks = row_order.times.ticks
     return int(ticks.argmax() if rows is None else rows[ticks[rows].argmax()])
 

@@ -105,7 +105,7 @@ class RowCountIndexer(WindowIndexer):
         return self.length - 1 + self.includes_left + self.includes_right
 
     def get_window_bounds(self, row_order: RowOrder) -> tuple[IndexArray, IndexArray]:
-        row_count, capacity = len(row_order), min(self.capacity, len(row_order))
+        capacity = min(self.capacity, row_count := len(row_order))
         if row_order.groups is None:
             is_small = row_count <= _MAXIMUM_CACHED_ROWS
             compute = _compute_cached_bounds if is_small else _compute_count_bounds
