@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 lazy from statsmodels.regression import linear_model
 
-from ..engine.data import Columns, Data, find_valid_rows, is_valid_weight
+from ..engine.data import Columns, Data, convert_to_slice, find_valid_rows, is_valid_weight
 from ..engine.program import Program
 from ..engine.spec import WEAK, BoolArray, Bounds, FloatArray, OffsetArray
 from ..options import track_progress
@@ -41,11 +41,15 @@ def extract_sample(
 ) -> WindowSample:
     span = np.arange(bounds.start[window], bounds.end[window], dtype=np.int64)
     rows = span if bounds.order is None else bounds.order[span].astype(np.int64)
-    cells = np.divmod(rows, data.member_count)
+    times, members = np.divmod(rows, data.member_count)
+    times_or_slice = convert_to_slice(times)
 
     def read_columns(part: Columns, columns: slice = slice(None)) -> FloatArray:
         values = part.values[part.indices[panel], columns]
-        return np.broadcast_to(values, (len(values), data.time_count, data.member_count))[:, *cells]
+        if values.shape[1:] == (data.time_count, 1):
+            return values[:, times_or_slice, 0]
+        shape = len(values), data.time_count, data.member_count
+        return np.broadcast_to(values, shape)[:, times, members]
 
     x = np.concatenate([read_columns(part) for part in data.x]).T
     (y,), weights = read_columns(data.y, slice(target, target + 1)), None
