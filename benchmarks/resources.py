@@ -90,7 +90,7 @@ def run_script(script, **environment):
     output = subprocess.check_output(
         [sys.executable, "-W", "ignore", "-c", script],
         cwd=Path(__file__).parent.parent,
-        env=os.environ | environment,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,  # as in an installation
     )
     return [float(number) for number in output.split()]
 
