@@ -11,6 +11,7 @@ from .frontends.xarray.accessor import DataArrayAccessor, DatasetAccessor
 from .options import set_options
 from .results.comparison import Comparison
 from .results.fit import Fit
+from .results.pca import PCAFit
 from .validation import PcaregWarning
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __all__ = [
     "Comparison",
     "Estimator",
     "Fit",
+    "PCAFit",
     "PcaregWarning",
     "Ridge",
     "pcareg",

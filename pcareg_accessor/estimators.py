@@ -18,6 +18,7 @@ lazy from .engine.solvers.pcr import SOLVER as PCR_SOLVER
 lazy from .engine.solvers.plsr import SOLVER as PLSR_SOLVER
 lazy from .engine.solvers.ridge import SOLVER as RIDGE_SOLVER
 lazy from .engine.solvers.tls import SOLVER as TLS_SOLVER
+lazy from .engine.solvers.wide_pca import SOLVER as WIDE_PCA_SOLVER
 lazy from .engine.stages import column_residuals, tls_components
 
 type ComponentCount = int | float | Literal["cv"]
@@ -52,6 +53,8 @@ class Estimator(ABC):
     ----------
     outputs : frozenset of str
         The attributes of `Fit` that apply, besides ``nobs`` and ``status``.
+    main_outputs : tuple of str
+        The engine's outputs that a `Fit` computes first.
     covariance_types : frozenset of str
         The families of `CovarianceEstimator` that apply.
     color : str
@@ -62,6 +65,7 @@ class Estimator(ABC):
     intercept: bool = True
 
     outputs: ClassVar[frozenset[str]] = REGRESSION_OUTPUTS
+    main_outputs: ClassVar[tuple[str, ...]] = ("params",)
     covariance_types: ClassVar[frozenset[str]] = frozenset({"resampling"})
     color: ClassVar[str] = "#CC79A7"  # all are Okabe and Ito's, for color blindness
     components_include_target: ClassVar[bool] = False
@@ -99,6 +103,10 @@ class Estimator(ABC):
     def get_solver(self) -> Solver:
         """Return the mathematics of one window. The first call loads numba."""
 
+    def get_row_solver(self) -> Solver | None:
+        """Return a solver for windows with fewer rows than columns, which reads those rows."""
+        return None
+
     def get_component_stages(self) -> tuple[Stage, ...]:
         """Return the stages that write the components, if the solver does not."""
         return ()
@@ -114,22 +122,17 @@ class Estimator(ABC):
     def build_options(self, regressor_count: int) -> SolverOptions:
         return SolverOptions(np.empty(0), intercept=bool(self.intercept))
 
-    @property
-    def has_target(self) -> bool:
-        """If not, its predictions and residuals are those of each regressor."""
-        return "params" in self.outputs
-
     def needs_sign_convention(self, target_count: int) -> bool:
         """Return whether the signs of the components are arbitrary as the solver gives them."""
         return True
 
     def describe_failure(self, status: str) -> str:
-        """Return the cause of a status that every window has, and its remedy."""
+        """Return the cause of a status that many windows have, and its remedy."""
         return {
             "too_few_rows": "use fewer regressors in x, or PCR, PLSR or ridge",
             "singular": (
                 "a regressor is constant, or a linear combination of the others. Drop it from x, "
-                "or use PCR or PLSR."
+                "or use OLS, PCR or PLSR."
             ),
         }.get(status, "the solution is not unique. Use OLS.")
 
@@ -151,6 +154,8 @@ def find_estimators(output: str, base: type[Estimator] = Estimator) -> Iterator[
 @dataclass(frozen=True, repr=False)
 class OLS(Estimator):
     """Ordinary least squares.
+
+    Where regressors are constant or collinear, the terms that the window does not identify are NaN.
 
     Parameters
     ----------
@@ -175,6 +180,11 @@ class OLS(Estimator):
 
     def get_solver(self) -> Solver:
         return OLS_SOLVER
+
+    def describe_failure(self, status: str) -> str:
+        if status == "singular":
+            return "the values of x or y are beyond 1e±140. Rescale them."
+        return super().describe_failure(status)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -516,10 +526,16 @@ class PCA(ComponentEstimator):
     outputs = _TRUNCATION_OUTPUTS | {
         *("eigenvalues", "fittedvalues", "resid", "resid_std", "zscore", "predict")
     }
+    main_outputs = (
+        *("x_loadings", "centres", "scales", "column_resid_std", "eigenvalues", "x_explained"),
+    )
     color = PCR.color
 
     def get_solver(self) -> Solver:
         return PCR_SOLVER
+
+    def get_row_solver(self) -> Solver:
+        return WIDE_PCA_SOLVER
 
     def get_component_stages(self) -> tuple[Stage, ...]:
         return (column_residuals.STAGE,)

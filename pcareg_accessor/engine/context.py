@@ -21,7 +21,7 @@ class WindowContext(NamedTuple):
     sizes: Reference[BufferSizes]
     solver_address: int
     aggregator_address: int
-    hook_addresses: tuple[int, int]  # of the solver's `RefitHooks`, or 0
+    hook_address: int  # of the solver's interval hook, or 0
     window_indices: MatrixBuffer  # by step, as are the next two
     starts: MatrixBuffer
     ends: MatrixBuffer
@@ -50,17 +50,6 @@ def call_solver(
 
 
 @indirect
-def call_repair_refit(
-    address: int,
-    window: Reference[WindowCorrelation],
-    options: Reference[SolverOptions],
-    refits: MatrixBuffer,
-    workspace: MatrixBuffer,
-) -> None:
-    """Write the coefficients that a failed refit still identifies, in the solver's workspace."""
-
-
-@indirect
 def call_describe_interval(
     address: int,
     context: Reference[WindowContext],
@@ -73,9 +62,6 @@ def call_describe_interval(
 
     Each row of `deviations` is a refit minus the fit, and then 1 if that refit is used, or else 0.
     """
-
-
-HOOK_PROTOTYPES = call_repair_refit, call_describe_interval
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The engine's input: arrays of columns, and the columns that each series reads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ class Data(NamedTuple):
 
     Row r is at time ``r // member_count``. There are several members if a dimension is pooled, and
     then rows are only ever selected in whole times.
+
+    A categorical part of `x` has one column of codes, which stands for an indicator of each code
+    from 0 up. Its baseline has the code -1, and a missing category NaN.
     """
 
     x: tuple[Columns, ...]
@@ -45,6 +49,8 @@ class Data(NamedTuple):
     weights: Columns | None
     time_count: int
     member_count: int = 1
+    indicator_counts: tuple[int, ...] = ()  # for each part of x, 0 if numeric; empty if all are
+    weights_are_mask: bool = False  # the weights are 1 or NaN, and the fit is an unweighted one
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -53,7 +59,11 @@ class Data(NamedTuple):
 
     @property
     def regressor_count(self) -> int:
-        return sum(part.values.shape[1] for part in self.x)
+        return sum(count or part.values.shape[1] for part, count in self.iterate_x())
+
+    def iterate_x(self) -> Iterator[tuple[Columns, int]]:
+        """Yield each part of the regressors, with its number of indicators or else 0."""
+        return zip_longest(self.x, self.indicator_counts, fillvalue=0)  # type: ignore[return-value]
 
     @property
     def parts(self) -> tuple[Columns, ...]:
@@ -116,24 +126,34 @@ class Data(NamedTuple):
 
     def read_weights(self) -> FloatArray | None:
         """Return (panel, row)."""
-        if self.weights is None:
+        if self.weights is None or self.weights_are_mask:
             return None
         return np.broadcast_to(self.flatten_rows(self.weights.gather())[:, 0], self.shape[::2])
 
     def iterate_regressors(self) -> Iterator[FloatArray]:
         """Yield each regressor as (panel or 1, 1, row), with NaN in place of infinities."""
-        for part in self.x:
+        for part, count in self.iterate_x():
             values = replace_infinities(part.gather())
-            for j in range(values.shape[1]):
-                yield self.flatten_rows(values[:, j : j + 1])
+            for j in range(count or values.shape[1]):
+                column = encode_indicators(values, [j]) if count else values[:, j : j + 1]
+                yield self.flatten_rows(column)
 
     def read_regressors(self) -> FloatArray:
         """Return (regressor, panel or 1, 1, row), with NaN in place of infinities."""
-        parts = [self.flatten_rows(part.gather()).swapaxes(0, 1) for part in self.x]
+        parts = [
+            encode_indicators(part.gather(), range(count)) if count else part.gather()
+            for part, count in self.iterate_x()
+        ]
+        parts = [self.flatten_rows(values).swapaxes(0, 1) for values in parts]
         if len(parts) > 1:
             shape = max(part.shape[1] for part in parts), self.shape[2]
             parts = [np.concatenate([np.broadcast_to(p, (len(p), *shape)) for p in parts])]
         return replace_infinities(parts[0])[:, :, np.newaxis]
+
+
+def encode_indicators(codes: FloatArray, categories: Sequence[int]) -> FloatArray:
+    """Expand axis 1 of `codes` to an indicator of each category, with NaN for a missing code."""
+    return (codes == np.reshape(categories, (-1, *[1] * (codes.ndim - 2)))) + 0.0 * codes
 
 
 def convert_to_slice[T: np.integer](indices: NDArray[T]) -> slice | NDArray[T]:

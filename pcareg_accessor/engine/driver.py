@@ -9,7 +9,7 @@ import numpy as np
 from ..limits import get_memory_limit
 from . import batches, jobs, kernel, planner, workspace
 from .data import Data
-from .moments.reader import BRANCHING_FACTOR, LEVELS, RowArrays
+from .moments.reader import BRANCHING_FACTOR, COLUMN_COUNT, LEVELS, NUMERIC, RowArrays
 from .moments.state import get_state_size
 from .planner import Plan
 from .program import Program
@@ -121,17 +121,26 @@ def _build_block_table(
     return _BlockTable(moments, level_count)
 
 
-def _describe_rows(data: Data, bounds: Bounds, table: _BlockTable) -> RowArrays:
-    arrays, is_contiguous, parts = [], bounds.order is None and data.member_count == 1, data.parts
+def _describe_rows(data: Data, bounds: Bounds, table: _BlockTable, target_count: int) -> RowArrays:
+    arrays, parts, categories = [], data.parts, _NO_INDICES
+    is_contiguous = bounds.order is None and data.member_count == 1
     for values, _ in parts:
         shape, strides = values.shape, values.strides
         time_stride, member_stride = strides[2] * (shape[2] > 1), strides[3] * (shape[3] > 1)
         address = values.__array_interface__["data"][0]
-        arrays.append((address, strides[0], strides[1], time_stride, member_stride, shape[1]))
+        arrays.append([address, strides[0], strides[1], time_stride, member_stride, shape[1]])
         is_contiguous &= time_stride == 8
+    if data.indicator_counts:
+        listed = list[int]()
+        for array, count in zip(arrays, data.indicator_counts, strict=False):
+            listed += range(count) if count else [NUMERIC] * array[COLUMN_COUNT]
+            array[COLUMN_COUNT] = count or array[COLUMN_COUNT]
+        listed += [NUMERIC] * (target_count + 1)
+        categories, is_contiguous = np.array(listed, np.int32), False
     return RowArrays(
         np.array(arrays, np.int64),
         np.array([part.indices for part in parts], np.int32),
+        categories,
         data.time_count * data.member_count,
         data.member_count,
         data.weights is not None,
@@ -160,7 +169,7 @@ def _run_plan(
     windows = kernel.Windows(bounds.start, bounds.end, too_few_times, (first, second, third))
     # The kernel has only the addresses of `data`. After Ctrl-C, threads may outlive this call, so
     # the closure holds the arrays too.
-    inputs = data, _describe_rows(data, bounds, table)
+    inputs = data, _describe_rows(data, bounds, table, plan.workload.target_count)
     workspaces: dict[int, workspace.Workspace] = {}
 
     def run_task(task_jobs: IndexArray) -> OffsetArray:

@@ -88,8 +88,7 @@ def _build_tasks(
     for jobs in _build_jobs(plan, runs, is_sequential, classes, panel_groups):
         workload = plan.workload._replace(target_count=(jobs.shape[1] - PANEL) // 2)
         tile_seconds = step_count * estimate_step_seconds(workload, plan.stages, width)
-        state_size = get_state_size(workload.regressor_count, workload.target_count)
-        tile_seconds += min(window_length, 1024) * state_size * 2e-9
+        tile_seconds += min(window_length, 1024) * workload.state_size * 2e-9
         total_seconds = math.ceil(len(jobs) / width) * tile_seconds
         task_seconds = min(max(total_seconds / 16, MINIMUM_TASK_SECONDS), TASK_SECONDS)
         size = width * max(1, int(task_seconds / tile_seconds))
@@ -104,7 +103,7 @@ def _count_table_levels(plan: Plan, runs: IndexArray) -> int:
     """Return how many levels of blocks to store, so that a job need not read a long window."""
     (panel_count, target_count, row_count), workload = plan.shape, plan.workload
     longest, block_length = int(runs[:, SHARED_LENGTH].max()), plan.sizes.block_length
-    if longest < 4 * block_length:
+    if longest < 4 * block_length or workload.options.row_capacity:
         return 0
     reads_per_job = 1 + any(stage.prepare_indices for stage in plan.stages)
     tiles_per_run = panel_count * target_count / workload.target_count / plan.variant.width

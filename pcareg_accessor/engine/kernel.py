@@ -55,13 +55,14 @@ class CompiledProgram(NamedTuple):
     """What to compute in each window."""
 
     regressor_count: int
+    product_count: int
     options: SolverOptions
     output_layout: OutputLayout
     sizes: BufferSizes
     solver_address: int
     aggregator_address: int
     transform_address: int
-    hook_addresses: tuple[int, int]
+    hook_address: int
     source: int  # of the window's own moments
     stages: Annotated[OffsetArray, 2]
 
@@ -82,7 +83,7 @@ class Task(NamedTuple):
 def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
     """Return the vectors that `run_jobs` allocates, before the workspaces of the stages."""
     k, q = workload.regressor_count, workload.target_count
-    states = (2 + STACK + sizes.stack_depth) * get_state_size(k, q)
+    states = (2 + STACK + sizes.stack_depth) * workload.state_size
     records = q * (workload.output_layout.size + sizes.write_interval * (workload.field_count + 1))
     cache = (1 + sizes.cache_capacity) * (k + q + 1)
     job = PANEL + 2 * q + LOCATION_SIZE * (k + q + 1) + 3 * sizes.maximum_steps
@@ -100,7 +101,8 @@ def run_jobs(
     """Fit the jobs one tile at a time. A tile has a job in each lane."""
     sizes, width = program.sizes, get_width(workspace)
     k, q = program.regressor_count, (task.jobs.shape[1] - PANEL) // 2
-    state_size = get_state_size(k, q)
+    product_count, other_count = program.product_count, k + q - program.product_count
+    state_size = get_state_size(product_count, other_count)
     job, unused = allocate_buffer(workspace, 1, PANEL + 2 * q)
     columns, unused = allocate_buffer(unused, k + q + 1, LOCATION_SIZE)
     differences, unused = allocate_buffer(unused, 1, k + 1)
@@ -115,10 +117,19 @@ def run_jobs(
         unused, sizes.write_interval, q * (len(destination.fields) + 1)
     )
 
-    decay_rate, drops_columns = 1 / rows.halflife, program.options.drops_columns
-    moment_layout = create_reference(
-        MomentLayout(k, q, state_size, decay_rate, differences, drops_columns, is_included), unused
+    for j in range(k):
+        is_included[j] = 1.0
+    layout = MomentLayout(
+        k=product_count,
+        q=other_count,
+        regressor_count=k,
+        droppable_count=k if program.options.drops_columns else 0,
+        state_size=state_size,
+        decay_rate=1 / rows.halflife,
+        mean_differences=differences,
+        is_included=is_included,
     )
+    moment_layout = create_reference(layout, unused)
     series = get_subbuffer(job, 0, PANEL)
     reader = Reader(
         create_reference(rows, unused),
@@ -144,7 +155,7 @@ def run_jobs(
             sizes=create_reference(sizes, unused),
             solver_address=program.solver_address,
             aggregator_address=program.aggregator_address,
-            hook_addresses=program.hook_addresses,
+            hook_address=program.hook_address,
             window_indices=window_indices,
             starts=starts,
             ends=ends,
@@ -170,9 +181,7 @@ def run_jobs(
             context.step = step
             fit_window(context, aggregator, compiled, bounds, workspace)
             count_statuses(context, job, task.status_counts)
-            buffer_outputs(
-                result, records, moment_layout.q, get_subbuffer(pending, pending_count, 0)
-            )
+            buffer_outputs(result, records, q, get_subbuffer(pending, pending_count, 0))
             pending_count += 1
             if pending_count == sizes.write_interval or step == context.step_count - 1:
                 write_outputs(result, tile, job, pending, step + 1 - pending_count, pending_count)

@@ -1,8 +1,9 @@
 """The output record of one window and target, and the names of its fields.
 
-A record holds the scalars below, the k slopes, the k + 1 standard errors and the terms of Fieller's
-interval. Then comes either the covariance matrix, or the centres, scales and residual deviations of
-the regressors and the target, followed by one section for each component.
+A record holds the scalars below and the k slopes. For each of the k + 1 terms it then has a flag, a
+standard error, the terms of Fieller's interval and a solution, and for each regressor a mean. Then
+comes either the covariance matrix, or the centres, scales and residual deviations of the regressors
+and the target, followed by one section for each component.
 """
 
 import numpy as np
@@ -57,6 +58,9 @@ STATISTICS = frozendict(
     target_mean=TARGET_MEAN,
 )
 SERIAL_STATISTICS = frozendict(durbin_watson=DURBIN_WATSON, half_life=HALF_LIFE)
+# `is_excluded` is 1 for a term that a solved window has no estimate of. `solution` is `params` with
+# finite values for those terms, and `means` are those of the regressors.
+TERM_OUTPUTS = frozenset({"is_excluded", "solution", "means"})
 INTERVAL_OUTPUTS = ("interval_variance", "interval_covariance", "ratio_variance")
 COVARIANCE_OUTPUTS = frozenset(
     {"bse", "degrees_of_freedom", "infinite_cause", "cov_params", *INTERVAL_OUTPUTS}
@@ -82,16 +86,22 @@ def build_output_layout(
     regressor_count: int, component_count: int, with_components: bool, with_covariance: bool = False
 ) -> OutputLayout:
     column_count = regressor_count + 1
-    standard_errors = SLOPES + regressor_count
+    is_excluded = SLOPES + regressor_count
+    standard_errors = is_excluded + column_count
     interval_terms = standard_errors + column_count
-    centres = interval_terms + 2 * column_count + 1
+    solution = interval_terms + 2 * column_count + 1
+    means = solution + column_count
+    centres = means + regressor_count
     scales, column_resid_std, components = (centres + i * column_count for i in (1, 2, 3))
     component_size = VECTORS + VECTOR_COUNT * column_count
     size = components + component_count * component_size if with_components else centres
     size += with_covariance * column_count**2
     return OutputLayout(
+        is_excluded,
         standard_errors,
         interval_terms,
+        solution,
+        means,
         centres,
         centres,
         scales,
@@ -131,6 +141,9 @@ def get_output_fields(
         "interval_covariance": layout.interval_terms + layout.vector_size + terms,
         "ratio_variance": layout.interval_terms + 2 * layout.vector_size,
         "params": INTERCEPT + terms,
+        "is_excluded": layout.is_excluded + terms,
+        "solution": layout.solution + terms,
+        "means": layout.means + np.arange(regressor_count),
         "bse": layout.standard_errors + terms,
         "degrees_of_freedom": DEGREES_OF_FREEDOM,
         "centres": layout.centres + columns,

@@ -11,12 +11,12 @@ from ..limits import check_memory
 from . import kernel, workspace
 from .compiler.jit import compile_entry_point, compile_to_address
 from .compiler.simd import HAS_AVX512
-from .context import HOOK_PROTOTYPES, call_solver, call_stage
+from .context import call_describe_interval, call_solver, call_stage
 from .moments.reader import LEVELS, call_transform_row
 from .moments.sliding import advance_aggregator, call_advance_aggregator
 from .moments.state import get_state_size
 from .moments.transforms import transform_row
-from .program import Program, RefitHooks, Stage, Workload
+from .program import Program, Stage, Workload
 from .spec import BufferSizes, KernelVariant
 
 STACK_BYTES = 24 << 20  # for each thread
@@ -25,6 +25,7 @@ PENDING_BYTES = 4 << 20  # of outputs that await their write
 ROW_CACHE_BYTES = 1 << 20
 MAXIMUM_WRITE_INTERVAL = 32
 MAXIMUM_STACK_DEPTH = 256
+ROW_SOLVER_STEPS = 16
 # Below this, starting threads costs more than they save.
 MINIMUM_THREADED_SECONDS = 0.001
 _SECONDS_PER_OPERATION = frozendict({16: 1e-9, 8: 5e-10, 1: 2e-10})  # by SIMD width
@@ -75,6 +76,8 @@ def choose_variant(workload: Workload) -> KernelVariant:
     A solver that does many operations for each matrix entry gains from lanes for longer.
     """
     k = workload.regressor_count
+    if workload.options.row_capacity:  # the Gram matrix is vectorised along the rows' entries
+        return KernelVariant(1)
     if k == 1:  # with k a constant, the few moments stay in registers
         return KernelVariant(16 if HAS_AVX512 else 8, k=1)
     if k < 24:
@@ -97,8 +100,7 @@ def _choose_targets_per_job(program: Program, k: int, group_size: int) -> int:
 
 def estimate_step_seconds(workload: Workload, stages: Sequence[Stage], width: int) -> float:
     """Return the approximate time of one window in every lane."""
-    state_size = get_state_size(workload.regressor_count, workload.target_count)
-    cost = 8 * state_size + sum(stage.estimate_cost(workload) for stage in stages)
+    cost = 8 * workload.state_size + sum(stage.estimate_cost(workload) for stage in stages)
     return cost * _SECONDS_PER_OPERATION[width]
 
 
@@ -110,12 +112,14 @@ def _choose_buffer_sizes(
     step_seconds: float,
 ) -> BufferSizes:
     k, q = workload.regressor_count, workload.target_count
-    stack_capacity = STACK_BYTES // (8 * width * get_state_size(k, q))
+    stack_capacity = STACK_BYTES // (8 * width * workload.state_size)
     # The block table's blocks lengthen until it fits in its budget.
     table_bytes = 8 * get_state_size(k, 1) * math.prod(shape)
     block_length = max(32, 1 << (table_bytes // BLOCK_TABLE_BYTES).bit_length())
     depth = min(max(stack_capacity, 6), MAXIMUM_STACK_DEPTH)
     steps = max(MAXIMUM_STACK_DEPTH, 8 * block_length)
+    if workload.options.row_capacity:  # each window reads all of its rows, so long runs save little
+        depth = steps = ROW_SOLVER_STEPS
     # A pass with few jobs gets shorter runs, to fill one tile, or two if it is worth threads.
     jobs_per_run = math.ceil(shape[0] * shape[1] / q)
     seconds = window_count * jobs_per_run / width * step_seconds
@@ -149,15 +153,12 @@ def compile_plan(
     )
     check_memory(8 * variant.width * vector_count, "The workspace of one thread")
     run_jobs = compile_entry_point(kernel.run_jobs, variant)
-    transform_address, hooks = 0, RefitHooks()
+    transform_address = hook_address = 0
     if source != LEVELS or any(stage.source_count > 1 for stage in stages):
         transform_address = compile_to_address(transform_row, call_transform_row, variant)
-    if any(stage.calls_refit_hooks for stage in stages):
-        hooks = workload.solver.get_refit_hooks()
-    repair_address, interval_address = (
-        compile_to_address(hook, prototype, variant) if hook else 0
-        for hook, prototype in zip(hooks, HOOK_PROTOTYPES, strict=True)
-    )
+    get_hook = workload.solver.get_interval_hook
+    if get_hook and any(stage.calls_interval_hook for stage in stages):
+        hook_address = compile_to_address(get_hook(), call_describe_interval, variant)
     with_indices = [stage for stage in stages if stage.prepare_indices]
     stage_table = [
         (
@@ -169,13 +170,14 @@ def compile_plan(
     ]
     compiled = kernel.CompiledProgram(
         workload.regressor_count,
+        workload.product_count,
         workload.options,
         workload.output_layout,
         sizes,
         compile_to_address(workload.solver.solve, call_solver, variant),
         compile_to_address(advance_aggregator, call_advance_aggregator, variant),
         transform_address,
-        (repair_address, interval_address),
+        hook_address,
         source,
         np.array(stage_table, np.int64),
     )

@@ -6,21 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .data import Data
+from .moments.state import get_state_size
 from .spec import Bounds, BufferSizes, IndexArray, OutputLayout, SolverOptions
 
 type Kernel = Callable[..., None]  # a Python function that the engine compiles
 
 
-class RefitHooks(NamedTuple):
-    """A solver's optional kernels, whose signatures are declared in `context`."""
-
-    repair_refit: Kernel | None = None
-    describe_interval: Kernel | None = None
-
-
 @dataclass(frozen=True)
 class Solver:
-    """An estimator's mathematics. `solvers.ols` is the shortest example.
+    """An estimator's mathematics. `solvers.ols` is a short example.
 
     Attributes
     ----------
@@ -33,14 +27,19 @@ class Solver:
         infinite.
     get_workspace_size, estimate_cost : function ``(k, q, options)``
         The number of vectors that `solve` allocates, and its approximate operation count.
-    get_refit_hooks : function
-        Called only if the jackknife runs, so that other passes need not import the hooks.
+    get_interval_hook : function, optional
+        It returns a kernel for `context.call_describe_interval`. It is called only if the
+        jackknife runs, so that other passes need not import that kernel.
+    excludes_terms : bool
+        Whether `solve` may write RANK_DEFICIENT, with a finite solution and, at
+        ``output_layout.is_excluded``, 1 for each term that is not identified and 0 for the others.
     """
 
     solve: Kernel
     get_workspace_size: Callable[[int, int, SolverOptions], int]
     estimate_cost: Callable[[int, int, SolverOptions], float]
-    get_refit_hooks: Callable[[], RefitHooks] = RefitHooks
+    get_interval_hook: Callable[[], Kernel] | None = None
+    excludes_terms: bool = False
 
 
 class Workload(NamedTuple):
@@ -53,6 +52,16 @@ class Workload(NamedTuple):
     options: SolverOptions
     output_layout: OutputLayout
     field_count: int  # that the pass returns
+
+    @property
+    def product_count(self) -> int:
+        """The number of regressors whose cross products the moments hold."""
+        return 0 if self.options.row_capacity else self.regressor_count
+
+    @property
+    def state_size(self) -> int:
+        column_count = self.regressor_count + self.target_count
+        return get_state_size(self.product_count, column_count - self.product_count)
 
 
 @dataclass(frozen=True)
@@ -73,8 +82,8 @@ class Stage:
         The most indices that it prepares for each series and window. Batches bound their memory.
     source_count : int
         The number of row sources, such as levels and differences, whose moments it slides.
-    calls_refit_hooks : bool
-        Whether it needs ``context.hook_addresses``.
+    calls_interval_hook : bool
+        Whether it needs ``context.hook_address``.
     """
 
     run: Kernel
@@ -83,7 +92,7 @@ class Stage:
     prepare_indices: Callable[[Data, Bounds, SolverOptions], IndexArray] | None = None
     index_count: int = 0
     source_count: int = 1
-    calls_refit_hooks: bool = False
+    calls_interval_hook: bool = False
 
 
 def get_no_workspace(workload: Workload, sizes: BufferSizes) -> int:

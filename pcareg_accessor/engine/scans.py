@@ -118,3 +118,33 @@ def count_incomplete_windows(
                             invalid_row += 1
                     incomplete_count += 1
         out[series, 0], out[series, 1], out[series, 2] = window_count, incomplete_count, invalid_row
+
+
+@entry_point
+def count_dropped_columns(
+    is_finite: Annotated[BoolArray, 2],
+    valid: Annotated[BoolArray, 1],
+    start: Annotated[IndexArray, 1],
+    end: Annotated[IndexArray, 1],
+    last_gaps: Annotated[IndexArray, 1, WRITABLE],
+    out: Annotated[IndexArray, 2, WRITABLE],
+) -> None:
+    """Write two counts for each window: the columns of its last valid row, and those it drops.
+
+    `is_finite` is (row, column). `last_gaps` holds the last valid row that lacks each column.
+    """
+    cursor, last_row = 0, -1
+    for j in range(len(last_gaps)):
+        last_gaps[j] = -1
+    for window in range(len(start)):
+        while cursor < end[window]:
+            if valid[cursor]:
+                last_row = cursor
+                for j in range(len(last_gaps)):
+                    last_gaps[j] = last_gaps[j] if is_finite[cursor, j] else cursor
+            cursor += 1
+        present_count = dropped_count = 0
+        for gap in last_gaps:
+            present_count += gap < last_row
+            dropped_count += start[window] <= gap < last_row
+        out[window, 0], out[window, 1] = present_count, dropped_count

@@ -143,14 +143,17 @@ def compute_hedge_scores(
     errors: Annotated[FloatArray, 2],
     mean_errors: Annotated[FloatArray, 2],
     params: Annotated[FloatArray, 3],
+    is_excluded: Annotated[FloatArray, 3],
     window_indices: Annotated[IndexArray, 1],
+    first_slope: int,
     order: Annotated[IndexArray, 1],
     group_offsets: Annotated[OffsetArray, 1],
     out: Annotated[FloatArray, 3, WRITABLE],
 ) -> None:
     """Write one method's HEDGED_STD and TURNOVER, over the rows where `mean_errors` is not NaN.
 
-    `params` is (term, series, window) with an intercept first, and `window_indices` is by row.
+    `params` and `is_excluded` are (term, series, window), and `window_indices` is by row. The terms
+    before `first_slope` are the intercept.
     """
     for series in range(out.shape[1]):
         for group in range(out.shape[2]):
@@ -160,16 +163,17 @@ def compute_hedge_scores(
                 row, window = order[i], window_indices[order[i]]
                 if math.isnan(errors[series, row] + mean_errors[series, row]):
                     continue
-                hedged = errors[series, row] + params[0, series, window]
+                hedged = errors[series, row] + (params[0, series, window] if first_slope else 0.0)
                 anchor = anchor if count else hedged
                 count += 1
                 total += hedged - anchor
                 squares += (hedged - anchor) ** 2
                 if previous >= 0 and window != previous:
                     change_count += 1.0
-                    for j in range(1, len(params)):
-                        change = abs(params[j, series, window] - params[j, series, previous])
-                        total_change += 0.0 if math.isnan(change) else change
+                    for j in range(first_slope, len(params)):
+                        if not (is_excluded[j, series, window] or is_excluded[j, series, previous]):
+                            change = params[j, series, window] - params[j, series, previous]
+                            total_change += abs(change)
                 previous = window
             out[HEDGED_STD, series, group] = math.sqrt(
                 (squares - total * total / count) / (count - 1)

@@ -16,8 +16,10 @@ type StatusArray = NDArray[np.int8]
 # any memory layout, and ``Annotated[FloatArray, 2, WRITABLE]`` a writable one.
 WRITABLE = "writable"
 
-STATUSES = ("ok", "weak", "too_few_rows", "singular", "not_unique", "stale")
-OK, WEAK, TOO_FEW_ROWS, SINGULAR, NOT_UNIQUE, STALE = range(STATUS_COUNT := len(STATUSES))
+STATUSES = ("ok", "weak", "rank_deficient", "too_few_rows", "singular", "not_unique", "stale")
+STATUS_COUNT = len(STATUSES)
+OK, WEAK, RANK_DEFICIENT, TOO_FEW_ROWS, SINGULAR, NOT_UNIQUE, STALE = range(STATUS_COUNT)
+LAST_SOLVED = RANK_DEFICIENT  # the statuses after it have no answer
 
 
 class Bounds(NamedTuple):
@@ -47,6 +49,7 @@ class SolverOptions(NamedTuple):
     variance_fraction: float = np.inf  # of the regressors, at which to stop adding components
     with_components: bool = False  # write the component sections of each record
     with_covariance: bool = False  # write the whole matrix, not only the standard errors
+    with_terms: bool = False  # write `outputs.TERM_OUTPUTS` in every window
     with_identification: bool = False  # clear IDENTIFIED where eigenvalues are too close
     is_refit: bool = False  # HYPERPARAMETER is then the value that the full window selected
     lag_count: int = 0  # of a HAC covariance
@@ -55,13 +58,17 @@ class SolverOptions(NamedTuple):
     min_rows: int = 1
     min_refit_rows: int = 1
     drops_columns: bool = False  # a missing regressor excludes its column, not its row
+    row_capacity: int = 0  # the longest window, if the solver reads rows and no cross products
 
 
 class OutputLayout(NamedTuple):
     """Offsets in the output record of one window and target. See `outputs`."""
 
+    is_excluded: int
     standard_errors: int
     interval_terms: int
+    solution: int
+    means: int
     covariance: int  # it overlaps the sections below, so no pass writes both
     centres: int
     scales: int

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 lazy from statsmodels.regression import linear_model
 
-from ..engine.data import Columns, Data, convert_to_slice, find_valid_rows, is_valid_weight
+from ..engine.data import Columns, Data, convert_to_slice, encode_indicators, is_valid_weight
 from ..engine.program import Program
-from ..engine.spec import WEAK, BoolArray, Bounds, FloatArray, OffsetArray
+from ..engine.spec import LAST_SOLVED, BoolArray, Bounds, FloatArray, OffsetArray
 from ..options import track_progress
 from ..validation import emit_warning
 from .estimates import Estimates
@@ -23,6 +23,7 @@ lazy from .dask_executor import DaskExecutor
 
 WARNING_THRESHOLD = 1e-6  # of the relative difference
 DEFAULT_FIT_COUNT, _MINIMUM_FIT_COUNT, _OPERATION_BUDGET = 250, 3, 10**8
+_PINV_CUTOFF = 1e-15  # statsmodels ignores singular values below this fraction of the largest
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _WARNING_FILTER_LOCK = threading.Lock()  # overlapping catch_warnings blocks corrupt the filters
 
@@ -51,12 +52,19 @@ def extract_sample(
         shape = len(values), data.time_count, data.member_count
         return np.broadcast_to(values, shape)[:, times, members]
 
-    x = np.concatenate([read_columns(part) for part in data.x]).T
+    parts = [
+        encode_indicators(read_columns(part)[np.newaxis], range(count))[0]
+        if count
+        else read_columns(part)
+        for part, count in data.iterate_x()
+    ]
+    x = np.concatenate(parts).T
     (y,), weights = read_columns(data.y, slice(target, target + 1)), None
     valid = np.isfinite(y) & np.isfinite(x).all(axis=1)
     if data.weights is not None:
         (weights,) = read_columns(data.weights)
         valid &= is_valid_weight(weights)
+        weights = None if data.weights_are_mask else weights
     if bounds.decay_times is not None and valid.any():
         # Ages count from the last valid row, so that a long gap cannot round all weights to 0.
         ages = np.maximum(bounds.decay_times[span[valid][-1]] - bounds.decay_times[span], 0)
@@ -88,10 +96,9 @@ def fit_statsmodels(
     problem, intercept = estimates.problem, estimates.options.intercept
     data, terms = problem.data, estimates.terms.rename(None)
     if estimates.options.drops_columns:
-        x = data.read_regressors()[:, 0, 0]
-        is_used = np.isfinite(x[:, find_valid_rows(data, estimates.options)[0, 0]]).all(axis=1)
-        used = x[is_used].reshape(1, -1, data.time_count, data.member_count)
-        data = data._replace(x=(Columns(used, np.zeros(1, np.int32)),))
+        is_used = estimates.copy_output("is_excluded")[intercept:, 0, 0, 0] == 0
+        used = data.read_regressors()[is_used].reshape(1, -1, data.time_count, data.member_count)
+        data = data._replace(x=(Columns(used, np.zeros(1, np.int32)),), indicator_counts=())
         terms = terms[[True] * intercept + list(is_used)]
     sample = extract_sample(data, problem.schedule.bounds, 0, 0, 0)
     index = problem.schedule.row_order.index[sample.rows]
@@ -135,7 +142,7 @@ class Baseline:
         self.largest_difference: float | FloatArray
         if problem.is_lazy:
             fraction = maximum_fits / max(math.prod(self._shape), 1)
-            check = partial(_check_chunk, ols.build_program(["params"]), fraction)
+            check = partial(_check_chunk, ols.build_program(["params", "status"]), fraction)
             fields = DaskExecutor(problem).map_chunks(
                 check, problem.schedule.bounds, len(ols.terms) + 1, False, False
             )
@@ -144,7 +151,7 @@ class Baseline:
             self.largest_difference = np.where(largest >= 0, largest, np.nan)
             return
         bounds, (statuses,) = problem.schedule.bounds, ols.compute_outputs(["status"])
-        windows, self.solved_count = _choose_fits(statuses <= WEAK, bounds, maximum_fits)
+        windows, self.solved_count = _choose_fits(statuses <= LAST_SOLVED, bounds, maximum_fits)
         indices = *windows[:2], problem.schedule.output_indices[windows[2]].astype(np.int64)
         expected = ols.take_output("params", indices)
         description = "statsmodels" if problem.validate else None
@@ -194,7 +201,10 @@ def _check_fits(
     expected: FloatArray,
     description: str | None,
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
-    """Return statsmodels' coefficients, their differences, and which exceed rounding error."""
+    """Return statsmodels' coefficients, their differences, and which exceed rounding error.
+
+    A term that is NaN in `expected` is not identified, so statsmodels' value is arbitrary.
+    """
     intercept = len(expected) > data.regressor_count
     params, tolerances = np.empty_like(expected), np.empty(expected.shape[1])
     for i in track_progress(range(len(tolerances)), description):
@@ -204,18 +214,21 @@ def _check_fits(
         with _WARNING_FILTER_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
             params[:, i] = model.fit().params
-        largest, smallest = model.wexog_singular_values[[0, -1]]
+        values = model.wexog_singular_values
+        largest, smallest = values[0], values[values >= _PINV_CUTOFF * values[0]][-1]
         with np.errstate(all="ignore"):
             size = max(np.linalg.norm(model.wendog) / largest, abs(params[:, i]).max())
             tolerances[i] = 1e-14 * (largest / smallest) ** 2 * size
-    differences = abs(params - expected).max(axis=0, initial=0)
-    ratios = differences / np.maximum(abs(params).max(axis=0, initial=0), np.finfo(float).tiny)
+    params[np.isnan(expected)] = np.nan
+    differences, sizes = (np.fmax.reduce(abs(v), initial=0) for v in (params - expected, params))
+    ratios = differences / np.maximum(sizes, np.finfo(float).tiny)
     return params, ratios, (ratios > WARNING_THRESHOLD) & (differences > tolerances)
 
 
 def _check_chunk(program: Program, fraction: float, bounds: Bounds, data: Data) -> FloatArray:
-    params, _, _ = driver.run_engine(data, bounds, program)
-    windows, _ = _choose_fits(~np.isnan(params[0]), bounds, np.ceil(fraction * params[0].size))
+    params, statuses, _ = driver.run_engine(data, bounds, program)
+    assert statuses is not None
+    windows, _ = _choose_fits(statuses <= LAST_SOLVED, bounds, np.ceil(fraction * params[0].size))
     checked = _check_fits(
         data, bounds, windows, params[:, windows[0], windows[1], windows[2]], None
     )

@@ -1,6 +1,7 @@
 """The methods of a comparison, which may have windows and regressors of their own."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -11,16 +12,17 @@ from ..validation import is_number
 from ..windows.times import TimeLabel
 from .estimates import Estimates
 from .executors import Outputs, RowMapping, Rows
-from .prediction import map_lagged_rows, prepend_intercept
+from .prediction import map_lagged_rows
+from .predictors import Predictor, create_predictor
 from .problem import Problem
 
 
 class ComparedMethod:
     """An `OutputSource` for batches of the comparison's `problem`.
 
-    Its outputs are ``params``, in its own windows with an intercept first; its own ``data``;
-    ``is_centred``, where its R² is about the mean; and ``aligned_params``, for the comparison's
-    series and windows and all of its methods' regressors.
+    Its outputs are those of its `predictor`, in its own windows; its own ``data``; ``is_centred``,
+    where its R² is about the mean; and ``aligned_params``, with an intercept first, for the
+    comparison's series and windows and all of its methods' regressors.
     """
 
     def __init__(
@@ -32,40 +34,56 @@ class ComparedMethod:
     ) -> None:
         self.estimates, self.is_joint, self._problem = estimates, estimates.is_joint, problem
         self.has_own_problem = estimates.problem is not problem
-        self.scored_rows = _map_scored_rows(estimates.problem, score_from)
+        self._mapping = _map_scored_rows(estimates.problem, score_from)
         own = estimates.problem.regressors
         self._term_indices = None
         if own != regressors:
             self._term_indices = [0, *(own.index(r) + 1 if r in own else -1 for r in regressors)]
 
+    @cached_property
+    def predictor(self) -> Predictor:
+        return create_predictor(self.estimates)
+
+    @cached_property
+    def scored_rows(self) -> RowMapping:
+        return self.predictor.annotate_rows(self._mapping, self.estimates.problem.schedule.bounds)
+
     def select_outputs(self, *names: str) -> Outputs:
         return Outputs(self, names)
 
     def count_fields(self, names: Sequence[str]) -> int:
-        return self.estimates.count_fields(["params"])
+        return self.estimates.count_fields(self._list_engine_outputs(names))
 
     def cache_outputs(self, names: Sequence[str]) -> int:
-        return self.estimates.cache_outputs(["params"])
+        return self.estimates.cache_outputs(self._list_engine_outputs(names))
+
+    def _list_engine_outputs(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in self.predictor.outputs] or ["params"]
 
     def compute_outputs(self, names: Sequence[str], batch: Batch | None = None) -> list[FloatArray]:
         own_batch = self._convert_batch(batch) if batch and self.has_own_problem else batch
-        data = self.estimates.problem.data
-        (params,) = self.estimates.compute_outputs(["params"], own_batch)
-        computed = {"params": (params := prepend_intercept(params, data.regressor_count))}
+        data, own_names = self.estimates.problem.data, self._list_engine_outputs(names)
+        arrays = self.estimates.compute_outputs(own_names, own_batch)
+        computed = dict(zip(own_names, arrays, strict=True))
         if "data" in names:
             selected = data.select_series(*own_batch[:2]) if own_batch else data
             computed["data"] = cast(FloatArray, selected)
         if "is_centred" in names:
-            computed["is_centred"] = np.ones_like(params[0])
+            computed["is_centred"] = np.ones_like(arrays[0][0])
             if not self.estimates.options.intercept:
                 (flags,) = self.estimates.compute_outputs(["has_constant"], own_batch)
                 computed["is_centred"] = flags
         if "aligned_params" in names:
-            computed["aligned_params"] = self.align_terms(self._align_windows(params, batch))
+            computed["aligned_params"] = self.align_terms(
+                self._align_windows(computed["params"], batch)
+            )
         return [computed[name] for name in names]
 
     def align_terms(self, params: FloatArray) -> FloatArray:
-        """Return `params` for all the methods' regressors, with NaN for those that it lacks."""
+        """Return an intercept, 0 if it has none, and every method's slopes, NaN if it lacks one."""
+        if not self.estimates.options.intercept:
+            is_unsolved = np.isnan(params).all(axis=0, keepdims=True)
+            params = np.concatenate([np.where(is_unsolved, np.nan, 0.0), params])
         if self._term_indices is None:
             return params
         return np.concatenate([params, np.full_like(params[:1], np.nan)])[self._term_indices]
@@ -90,7 +108,9 @@ class ComparedMethod:
         indices = get_output_indices(schedule.bounds, batch.span) if batch else FULL_SLICE
         if schedule.is_full_sample:
             return params[..., indices]
-        data, windows = self.estimates.executor.get_rows(map_lagged_rows(self.estimates.problem, 0))
+        data, windows, _ = self.estimates.executor.get_rows(
+            map_lagged_rows(self.estimates.problem, 0)
+        )
         assert windows is not None
         windows = windows if schedule.input_rows is None else windows[schedule.input_rows]
         return Rows(data, windows[indices]).align(params)

@@ -11,8 +11,9 @@ import pandas as pd
 
 from ..engine.spec import FloatArray
 from .estimates import Estimates
-from .executors import RowMapping, Rows
-from .prediction import evaluate_rows, map_in_sample_rows, read_targets, sum_products
+from .executors import ArrayFunction, RowMapping, Rows
+from .prediction import evaluate_rows, map_in_sample_rows
+from .predictors import read_targets
 
 
 def build_component_index(estimates: Estimates) -> pd.Index:
@@ -43,12 +44,27 @@ def compute_signed_output(estimates: Estimates, name: str) -> FloatArray:
 def _list_projection_outputs(estimates: Estimates) -> list[str]:
     declared = estimates.estimator
     has_rotations = "x_rotations" in declared.outputs or declared.components_include_target
-    return ["x_rotations" if has_rotations else "x_loadings", "centres", "scales"]
+    vectors = "x_rotations" if has_rotations else "x_loadings"
+    return [vectors, "centres", "scales", *estimates.mask_outputs]
+
+
+def _evaluate_scores(
+    estimates: Estimates, function: ArrayFunction, mapping: RowMapping, names: list[str]
+) -> FloatArray:
+    if signs := _list_sign_outputs(estimates):
+        function = partial(_compute_signed_scores, function)
+    names = [*signs, *names, *_list_projection_outputs(estimates)]
+    return evaluate_rows(estimates, function, mapping, names)
+
+
+def _compute_signed_scores(
+    function: ArrayFunction, rows: Rows, signs: FloatArray, *outputs: FloatArray
+) -> FloatArray:
+    return function(rows, *outputs) * rows.align(signs, mask=False)
 
 
 def compute_x_scores(estimates: Estimates, mapping: RowMapping) -> FloatArray:
-    names = _list_projection_outputs(estimates) + _list_sign_outputs(estimates)
-    return evaluate_rows(estimates, project_rows, mapping, names)
+    return _evaluate_scores(estimates, project_rows, mapping, [])
 
 
 def project_rows(
@@ -56,24 +72,27 @@ def project_rows(
     rotations: FloatArray,
     centres: FloatArray,
     scales: FloatArray,
-    signs: FloatArray | None = None,
+    is_excluded: FloatArray | None = None,
 ) -> FloatArray:
     columns = rows.data.iterate_regressors()
     if len(centres) > rows.data.regressor_count:  # the components of TLS span the target too
         columns = chain(columns, [read_targets(rows)])
-    standardised = (
-        (column - rows.align(centre, mask=False)) / rows.align(scale, mask=False)
-        for column, centre, scale in zip(columns, centres, scales, strict=True)
-    )
-    scores = sum_products(rows, rotations.swapaxes(0, 1), standardised)
-    return scores if signs is None else scores * rows.align(signs, mask=False)
+    scores = rows.align(np.zeros_like(rotations[:, 0]))
+    for j, column in enumerate(columns):
+        centred = column - rows.align(centres[j], mask=False)
+        term = rows.align(rotations[:, j], mask=False) * (
+            centred / rows.align(scales[j], mask=False)
+        )
+        if is_excluded is not None and (flags := is_excluded[j - len(centres)]).any():
+            term = np.where(rows.align(flags, mask=False), 0.0, term)
+        scores += term
+    return scores
 
 
 def compute_y_scores(estimates: Estimates) -> FloatArray:
     names = ["y_loadings", "y_weights", "target_centre", "target_scale"]
-    names += _list_projection_outputs(estimates) + _list_sign_outputs(estimates)
     function = partial(_project_targets, estimates.is_joint)
-    return evaluate_rows(estimates, function, map_in_sample_rows(estimates.problem), names)
+    return _evaluate_scores(estimates, function, map_in_sample_rows(estimates.problem), names)
 
 
 def _project_targets(
@@ -85,9 +104,8 @@ def _project_targets(
     scale: FloatArray,
     *projection: FloatArray,
 ) -> FloatArray:
-    deflated = (read_targets(rows) - rows.align(centre)) / rows.align(scale)
-    weights, scores = _apply_signs(weights, *projection[3:]), []
-    for component, x_score in enumerate(project_rows(rows, *projection[:3])):
+    deflated, scores = (read_targets(rows) - rows.align(centre)) / rows.align(scale), []
+    for component, x_score in enumerate(project_rows(rows, *projection)):
         score = deflated * rows.align(weights[component])
         scores.append(score.sum(axis=1, keepdims=True) if joint else score)
         deflated = deflated - x_score * rows.align(loadings[component])
@@ -95,13 +113,16 @@ def _project_targets(
 
 
 def compute_vip(estimates: Estimates) -> FloatArray:
-    outputs = estimates.select_outputs("y_explained", "x_weights")
+    outputs = estimates.select_outputs("y_explained", "x_weights", *estimates.mask_outputs)
     return estimates.executor.map_windows(_compute_importances, outputs, has_temporaries=True)
 
 
-def _compute_importances(explained: FloatArray, weights: FloatArray) -> FloatArray:
-    total = np.nansum(explained, axis=0)
+def _compute_importances(
+    explained: FloatArray, weights: FloatArray, is_excluded: FloatArray | None = None
+) -> FloatArray:
+    total, count = np.nansum(explained, axis=0), weights.shape[1]
     weighted = np.nansum(explained[:, np.newaxis] * weights**2, axis=0)
-    is_used = ~np.isnan(weights[0])
-    squares = is_used.sum(axis=0) * weighted / np.where(total > 0, total, np.nan)
-    return np.where(is_used, np.sqrt(squares), np.nan)
+    squares = weighted / np.where(total > 0, total, np.nan)
+    if is_excluded is None:
+        return np.sqrt(count * squares)  # type: ignore[no-any-return]
+    return np.where(is_excluded[-count:], np.nan, np.sqrt((count - is_excluded.sum(0)) * squares))

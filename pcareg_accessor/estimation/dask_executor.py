@@ -1,6 +1,6 @@
 """Run the engine, and functions of its outputs, over Dask arrays. Tasks see only NumPy arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import cast
@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.batches import FULL_SLICE, Batch, select_windows
 from ..engine.data import Columns, Data, convert_to_slice
 from ..engine.program import Program
-from ..engine.spec import Bounds, FloatArray, IndexArray, OffsetArray, Result
+from ..engine.spec import BoolArray, Bounds, FloatArray, IndexArray, OffsetArray, Result
 from ..engine.threads import run_serially
 from ..validation import check_weights
 from .executors import (
@@ -23,6 +23,7 @@ from .executors import (
     collect_outputs,
     select_mapped_rows,
 )
+from .ragged import check_columns_can_enter
 lazy from ..engine import driver
 
 
@@ -30,7 +31,7 @@ class DaskExecutor(Executor):
     def run_engine(self, program: Program, bounds: Bounds, batch: Batch | None = None) -> Result:
         field_count = len(program.fields)
         stacked = self.map_chunks(
-            partial(_run_engine_on_chunk, program),
+            partial(_run_engine_on_chunk, program, self.problem.regressors),
             bounds,
             field_count + program.with_statuses,
             program.options.joint,
@@ -87,7 +88,7 @@ class DaskExecutor(Executor):
         all_rows, arrays = self.get_rows(mapping), collect_outputs(outputs)
         order = mapping.order if mapping.rows is None else None
         first_time = all_rows.data.select_rows(slice(all_rows.data.member_count))
-        call = partial(_call_on_rows, function, np.zeros(first_time.shape[2], np.int32))
+        call = partial(_call_on_rows, function, (np.zeros(first_time.shape[2], np.int32), None))
         template = _infer_template(call, first_time, [array[..., :1] for array in arrays])
         edges = np.unique([0, *_find_cuts(all_rows.data, order), all_rows.data.shape[2]]).tolist()
         chunks = []
@@ -95,7 +96,7 @@ class DaskExecutor(Executor):
             batch = Batch(FULL_SLICE, FULL_SLICE, slice(first, end))
             rows, windows, _ = select_mapped_rows(mapping, all_rows, batch)
             arrays = collect_outputs(outputs, batch._replace(span=windows))
-            call = partial(_call_on_rows, function, rows.window_indices)
+            call = partial(_call_on_rows, function, rows[1:])
             template = np.broadcast_to(template[..., :1], (*template.shape[:-1], end - first))
             chunks.append(_map_blocks(call, rows.data, arrays, template, _is_joint(outputs)))
         return _restore_order(da.concatenate(chunks, axis=-1), order, mapping.data.member_count)
@@ -112,7 +113,7 @@ class DaskExecutor(Executor):
         call = partial(function, order, None)
         if mapping is not None:
             rows = self.get_rows(mapping)
-            call = partial(_call_on_rows, partial(function, order), rows.window_indices)
+            call = partial(_call_on_rows, partial(function, order), rows[1:])
             data = rows.data
         template = _infer_template(call, data, arrays)
         first = da.asarray(arrays[0])
@@ -213,8 +214,8 @@ def _map_blocks(
         names = tuple(split.get(axis, f"{number}-{axis}") for axis in range(array.ndim))
         inputs += [array.rechunk({axis: chunks[name] for axis, name in split.items()}), names]
     leading = {f"leading-{i}": size for i, size in enumerate(template.shape[:-3])}
-    # The task rebuilds the data from its blocks, so it needs only their roles and row counts.
-    roles = data and (len(data.x), data.time_count, data.member_count)
+    # The task rebuilds the data from its blocks, so it needs only their roles and its other fields.
+    roles = data and (len(data.x), *data[3:])
     result = da.blockwise(
         partial(_call_on_blocks, function, roles, len(outputs)),
         (*leading, "panel", "target", "last"),
@@ -231,30 +232,36 @@ def _map_blocks(
 
 def _call_on_blocks(
     function: ArrayFunction,
-    roles: tuple[int, int, int] | None,
+    roles: tuple[int, int, int, tuple[int, ...], bool] | None,
     output_count: int,
     *blocks: FloatArray,
 ) -> FloatArray:
     arguments: list[object] = list(blocks[:output_count])
     if roles is not None:
-        part_count, *row_counts = roles
+        part_count = roles[0]
         panels = np.arange(max(map(len, blocks[output_count:])), dtype=np.int32)
         if output_count:
             panels = np.arange(blocks[0].shape[-3], dtype=np.int32)
         parts = [Columns(block, panels % len(block)) for block in blocks[output_count:]]
         y, weights = (*parts[part_count:], None)[:2]
         check_weights(weights and weights.values)
-        arguments.insert(0, Data(tuple(parts[:part_count]), cast(Columns, y), weights, *row_counts))
+        arguments.insert(0, Data(tuple(parts[:part_count]), cast(Columns, y), weights, *roles[1:]))
     with run_serially():
         return function(*arguments)
 
 
-def _run_engine_on_chunk(program: Program, bounds: Bounds, data: Data) -> FloatArray:
+def _run_engine_on_chunk(
+    program: Program, regressors: Sequence[Hashable], bounds: Bounds, data: Data
+) -> FloatArray:
+    check_columns_can_enter(regressors, data, bounds, program.options)
     values, statuses, _ = driver.run_engine(data, bounds, program)
     return values if statuses is None else np.concatenate([values, statuses[np.newaxis]])
 
 
 def _call_on_rows(
-    function: ArrayFunction, window_indices: IndexArray | None, data: Data, *outputs: FloatArray
+    function: ArrayFunction,
+    by_row: tuple[IndexArray | None, BoolArray | None],
+    data: Data,
+    *outputs: FloatArray,
 ) -> FloatArray:
-    return function(Rows(data, window_indices), *outputs)
+    return function(Rows(data, *by_row), *outputs)

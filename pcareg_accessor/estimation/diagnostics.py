@@ -1,7 +1,8 @@
 """The warnings about a call's results. Each cause is reported at most once."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..engine.batches import FULL_SLICE
 from ..engine.data import find_shared_valid_rows, find_valid_rows
 from ..engine.spec import (
+    LAST_SOLVED,
     NOT_UNIQUE,
     OK,
     SINGULAR,
@@ -19,13 +21,15 @@ from ..engine.spec import (
     BoolArray,
     SolverOptions,
 )
-from ..estimators import Estimator, ShrinkageEstimator
+from ..estimators import OLS, Estimator, ShrinkageEstimator
 from ..validation import emit_warning, format_labels
 from ..windows.times import format_time
+from . import programs
 from .problem import Problem
-lazy from ..engine import scans
+from .ragged import describe_dropped_columns
+lazy from ..engine import driver, scans
 
-WEAK_FRACTION = 0.05
+WEAK_FRACTION = FAILED_FRACTION = 0.05
 INCOMPLETE_FRACTION = 0.10
 _SAMPLE_SIZE = 1 << 21  # values
 
@@ -42,26 +46,30 @@ def emit_diagnostics(passes: Sequence[FirstPass]) -> None:
     counted = [(each, each.status_counts) for each in passes if each.status_counts]
     if not counted or not passes[0].problem.validate or not any(counted[0][1]):
         return
-    failed = missing = weak = None
+    failed = missing = weak = dropped = None
     for pair in counted:
         failed = failed or describe_failed_fits(*pair)
         missing = missing or describe_missing_columns(*pair)
         weak = weak or describe_weak_fits(*pair)
+        dropped = dropped or describe_dropped_columns(pair[0].problem, pair[0].options)
     if (incomplete := describe_missing_rows(*counted[0])) or failed or missing:
         emit_warning(" ".join(filter(None, [failed, incomplete, missing])))
-    if weak:
-        emit_warning(weak)
+    for message in filter(None, [weak, dropped]):
+        emit_warning(message)
 
 
 def describe_failed_fits(solved: FirstPass, status_counts: list[int]) -> str | None:
-    if status_counts[OK] or status_counts[WEAK]:
+    """A stale window lacks recent rows, as after a delisting, so it counts only if all fail."""
+    solved_count = sum(status_counts[: LAST_SOLVED + 1])
+    failed_count = status_counts[SINGULAR] + status_counts[NOT_UNIQUE]
+    if solved_count and failed_count <= FAILED_FRACTION * (solved_count + failed_count):
         return None
     estimator, options = solved.estimator, solved.options
     cause = max(SINGULAR, NOT_UNIQUE, key=status_counts.__getitem__)
-    if status_counts[STALE] > status_counts[cause]:
+    if not solved_count and status_counts[STALE] > status_counts[cause]:
         cause, advice = STALE, "the newest valid row is over a half-life old. Lengthen halflife."
     elif status_counts[cause]:
-        advice = estimator.describe_failure(STATUSES[cause])
+        advice = f"{estimator.describe_failure(STATUSES[cause])} {_name_regressors(solved, cause)}"
     else:
         cause = TOO_FEW_ROWS
         remedy = "Lower min_periods, or check the data for missing values."
@@ -72,7 +80,40 @@ def describe_failed_fits(solved: FirstPass, status_counts: list[int]) -> str | N
             first = "Lengthen the window" if has_window else "Check for missing values"
             remedy = f"{first}, or {estimator.describe_failure(STATUSES[cause])}."
         advice = f"a fit needs {options.min_rows} valid rows. {remedy}"
-    return f"No window has a solution for {estimator!r} ({STATUSES[cause]}): {advice}"
+    subject = "No window has a solution"
+    if solved_count:
+        fraction = failed_count / (solved_count + failed_count)
+        subject = f"{fraction:.0%} of the windows that have enough rows have no solution"
+    return f"{subject} for {estimator!r} ({STATUSES[cause]}): {advice}"
+
+
+def _name_regressors(solved: FirstPass, cause: int) -> str:
+    """Name the regressors that OLS does not identify in a sample of the windows, or else all."""
+    problem, options, names = solved.problem, solved.options, list[Hashable]()
+    if cause == SINGULAR and not isinstance(solved.estimator, ShrinkageEstimator):
+        bounds, shape = programs.get_bounds(problem, options), problem.data.shape
+        windows, *series = (
+            slice(None, None, math.ceil(size / maximum_count))
+            for size, maximum_count in ((len(bounds.end), 256), (shape[0], 256), (shape[1], 4))
+        )
+        bounds = bounds._replace(
+            start=bounds.start[windows],
+            end=bounds.end[windows],
+            output_indices=None,
+            has_too_few_times=None,
+        )
+        ols = programs.create_model(problem, OLS(intercept=options.intercept))
+        program = programs.build_program(ols, ("is_excluded",))
+        flags = driver.run_engine(problem.data.select_series(*series), bounds, program).values
+        if problem.labels.is_paired:
+            pairs = problem.labels.series[series[0]][flags.any(axis=(0, 2, 3))]
+            names = list(dict.fromkeys(pair[1] for pair in pairs))
+        else:
+            counts = flags[options.intercept :].sum(axis=(1, 2, 3))
+            names = [problem.regressors[j] for j in np.flatnonzero(counts)]
+    if not names and problem.labels.is_paired:
+        return "fit.status shows the pairs."
+    return f"This concerns {format_labels(names or problem.regressors)}."
 
 
 def describe_weak_fits(solved: FirstPass, status_counts: list[int]) -> str | None:

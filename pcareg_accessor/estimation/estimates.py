@@ -11,7 +11,7 @@ from ..engine import outputs
 from ..engine.batches import Batch, get_output_indices
 from ..engine.data import take_along
 from ..engine.program import Program
-from ..engine.spec import FloatArray, OffsetArray
+from ..engine.spec import RANK_DEFICIENT, FloatArray, OffsetArray
 from ..estimators import Estimator
 from . import programs
 from .covariance import CovarianceEstimator
@@ -23,11 +23,8 @@ lazy from .dask_executor import DaskExecutor
 
 # Outputs that cost little more together than alone.
 _COMMON_STATISTICS = frozenset({"nobs", "rsquared", "resid_std", "ssr"})
-_DECOMPOSITION_OUTPUTS = (
-    *("x_loadings", "centres", "scales", "column_resid_std", "eigenvalues", "x_explained"),
-)
 # A joint model has these once, for all of its targets.
-_SHARED_OUTPUTS = outputs.COMPONENT_OUTPUTS - {
+_SHARED_OUTPUTS = (outputs.COMPONENT_OUTPUTS | {"is_excluded"}) - {
     "y_loadings",
     "y_weights",
     "target_centre",
@@ -76,6 +73,11 @@ class Estimates:
         return outputs.INTERVAL_OUTPUTS if self.estimator.has_fieller_intervals else ()
 
     @property
+    def mask_outputs(self) -> tuple[str, ...]:
+        """What a function of the components needs, to leave out the dropped columns."""
+        return ("is_excluded",) if self.options.drops_columns else ()
+
+    @property
     def terms(self) -> pd.Index:
         return self.problem.build_terms(*[INTERCEPT_LABEL] * self.options.intercept)
 
@@ -84,13 +86,32 @@ class Estimates:
 
     def solve(self) -> FirstPass:
         """Run the first pass, which counts the statuses and caches the main outputs."""
-        main_outputs = ["params"] if self.estimator.has_target else _DECOMPOSITION_OUTPUTS
-        self.cache_outputs([*main_outputs, "status"])
+        if "status" not in self._cache:
+            self.cache_outputs([*self.estimator.main_outputs, "status", *self._list_term_outputs()])
+        if "status" not in self._cache:
+            self.cache_outputs([*self.estimator.main_outputs, "status"])
         if "status" not in self._cache:
             self.cache_outputs(["status"])
         if self._status_counts is None and not self.problem.is_lazy:
             self._run_passes([], None)
         return FirstPass(self.problem, self.estimator, self.options, self._status_counts)
+
+    def _list_term_outputs(self) -> list[str]:
+        """Return what results by row need, if it costs far less now than in a pass of its own."""
+        problem = self.problem
+        if problem.is_lazy:
+            return []
+        if self.options.drops_columns and problem.data.shape[1] == 1:
+            return ["is_excluded", *["solution", "means"] * ("params" in self.estimator.outputs)]
+        is_cheap = problem.schedule.has_many_rows_per_window and problem.data.indicator_counts
+        return ["is_excluded", "solution"] if is_cheap else []
+
+    @property
+    def may_be_rank_deficient(self) -> bool:
+        if not self.estimator.get_solver().excludes_terms:
+            return False
+        counts = self._status_counts or self.solve().status_counts
+        return counts is None or counts[RANK_DEFICIENT] > 0
 
     def cache_outputs(self, names: Sequence[str]) -> int:
         if "signs" in names and "signs" not in self._cache:
@@ -196,12 +217,15 @@ class Estimates:
 
     def _compute_signs(self) -> FloatArray:
         vectors = "x_weights" if "x_weights" in self.estimator.outputs else "x_loadings"
-        return self.executor.map_groups(
-            _choose_signs, None, self.select_outputs(vectors), by_window=True
-        )
+        inputs = self.select_outputs(vectors, *self.mask_outputs)
+        return self.executor.map_groups(_choose_signs, None, inputs, by_window=True)
 
 
-def _choose_signs(order: GroupOrder, rows: None, vectors: FloatArray) -> FloatArray:
+def _choose_signs(
+    order: GroupOrder, rows: None, vectors: FloatArray, is_excluded: FloatArray | None = None
+) -> FloatArray:
+    flags = 0.0 if is_excluded is None else is_excluded[-vectors.shape[1] :]
+    is_excluded = np.broadcast_to(flags, vectors.shape[1:])
     chosen = np.ones((len(vectors), *vectors.shape[2:]), np.int8)
-    signs.choose_signs(vectors, order.window_order, order.window_offsets, chosen)
+    signs.choose_signs(vectors, is_excluded, order.window_order, order.window_offsets, chosen)
     return cast(FloatArray, chosen)

@@ -25,7 +25,7 @@ from ..engine.batches import (
 )
 from ..engine.data import Data
 from ..engine.program import Program
-from ..engine.spec import Bounds, FloatArray, IndexArray, OffsetArray, Result
+from ..engine.spec import BoolArray, Bounds, FloatArray, IndexArray, OffsetArray, Result
 from ..limits import check_memory
 from ..windows.row_order import invert_permutation
 from .problem import Problem
@@ -65,6 +65,7 @@ class RowMapping(NamedTuple):
     order: IndexArray | None
     windows: IndexArray | None  # -1 for none; None if row i has window i
     rows: IndexArray | None = None  # None for every row, with a result in the input's order
+    is_inside: BoolArray | None = None  # the row lies in its window, if a function needs that
 
 
 class Rows(NamedTuple):
@@ -72,6 +73,7 @@ class Rows(NamedTuple):
 
     data: Data
     window_indices: IndexArray | None
+    is_inside: BoolArray | None = None
 
     def align(self, values: FloatArray, mask: bool = True) -> FloatArray:
         """Return values by window as values by row. With `mask`, rows with no window are NaN."""
@@ -138,15 +140,19 @@ class Executor(ABC):
 
     def get_rows(self, mapping: RowMapping) -> Rows:
         """Return all the rows of a mapping, for outputs in the order of the result."""
-        data, order, windows, rows = mapping
+        data, order, windows, rows, is_inside = mapping
         output_indices = self.problem.schedule.bounds.output_indices
         if rows is not None:
-            return Rows(data.select_rows(rows if order is None else order[rows]), windows)
+            return Rows(
+                data.select_rows(rows if order is None else order[rows]), windows, is_inside
+            )
         if windows is not None:
             if output_indices is not None and len(windows):
                 windows = np.where(windows < 0, np.int32(-1), output_indices[windows])
             windows = invert_permutation(windows, order)
-        return Rows(data, windows)
+        return Rows(
+            data, windows, None if is_inside is None else invert_permutation(is_inside, order)
+        )
 
     def _get_group_order(self) -> GroupOrder:
         schedule, row_order = self.problem.schedule, self.problem.schedule.row_order
@@ -290,14 +296,15 @@ def select_mapped_rows(
     """Return a batch's rows, the range of windows that they use, and their result indices."""
     data, span = all_rows.data.select_series(batch.panels, batch.targets), batch.span
     if span == FULL_SLICE:
-        return Rows(data, all_rows.window_indices), FULL_SLICE, FULL_SLICE
+        return all_rows._replace(data=data), FULL_SLICE, FULL_SLICE
     destination = span if mapping.rows is not None or mapping.order is None else mapping.order[span]
     data = data.select_rows(destination)
+    is_inside = None if mapping.is_inside is None else mapping.is_inside[span]
     if mapping.windows is None:
-        return Rows(data, None), span, destination
+        return Rows(data, None, is_inside), span, destination
     indices = mapping.windows[span]
     if windows is None:
         end = int(indices.max(initial=-1)) + 1
         windows = slice(int(indices.min(initial=end, where=indices >= 0)), end)
     local_indices = np.where(indices < 0, indices, indices - np.int32(windows.start))
-    return Rows(data, local_indices), windows, destination
+    return Rows(data, local_indices, is_inside), windows, destination

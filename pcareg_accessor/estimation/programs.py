@@ -13,14 +13,17 @@ from .problem import INTERCEPT_LABEL, Problem
 lazy from ..engine.inference import cross_validation
 lazy from ..engine.stages import (
     coefficients,
-    column_masking,
     column_selection,
     components,
     durbin_watson,
     half_life,
     implicit_constant,
     statistics,
+    term_masking,
+    window_rows,
 )
+
+MINIMUM_ROW_SOLVER_COLUMNS = 128  # with fewer, the lanes of the general solver are faster
 
 
 class Model(NamedTuple):
@@ -31,6 +34,7 @@ class Model(NamedTuple):
     min_rows: int
     horizon: int
     expires: bool
+    row_capacity: int  # the longest window, if the estimator's row solver is to be used; else 0
 
 
 class CovarianceSettings(NamedTuple):
@@ -41,7 +45,7 @@ class CovarianceSettings(NamedTuple):
 
 def create_model(problem: Problem, estimator: Estimator) -> Model:
     regressors, schedule = problem.regressors, problem.schedule
-    if estimator.intercept and INTERCEPT_LABEL in regressors and estimator.has_target:
+    if estimator.intercept and INTERCEPT_LABEL in regressors and "params" in estimator.outputs:
         raise ValueError(
             f"A regressor is named {INTERCEPT_LABEL!r}, which is the name of the built-in "
             "intercept. Drop that column (omit add_constant), or rename it if it is not a constant."
@@ -49,7 +53,11 @@ def create_model(problem: Problem, estimator: Estimator) -> Model:
     min_rows = schedule.get_min_rows(estimator.count_parameters(len(regressors)))
     expires = schedule.window is not None and schedule.window.expires
     resolved = estimator.resolve_labels(regressors)
-    return Model(resolved, len(regressors), min_rows, schedule.horizon, expires)
+    row_capacity = 0
+    if len(regressors) >= MINIMUM_ROW_SOLVER_COLUMNS and estimator.get_row_solver():
+        longest = int((schedule.bounds.end - schedule.bounds.start).max(initial=0))
+        row_capacity = longest if longest < len(regressors) else 0
+    return Model(resolved, len(regressors), min_rows, schedule.horizon, expires, row_capacity)
 
 
 def get_bounds(problem: Problem, options: SolverOptions) -> Bounds:
@@ -65,6 +73,7 @@ def build_options(model: Model) -> SolverOptions:
         min_refit_rows=model.estimator.count_parameters(model.regressor_count) + 1,
         horizon=model.horizon,
         expires=model.expires,
+        row_capacity=model.row_capacity,
     )
 
 
@@ -86,7 +95,9 @@ def build_program(
 ) -> Program:
     with_components = not outputs.COMPONENT_OUTPUTS.isdisjoint(names)
     options = build_options(model)._replace(
-        with_components=with_components, with_covariance="cov_params" in names
+        with_components=with_components,
+        with_covariance="cov_params" in names,
+        with_terms=not outputs.TERM_OUTPUTS.isdisjoint(names),
     )
     if covariance is not None:
         options = options._replace(
@@ -96,9 +107,14 @@ def build_program(
         model.regressor_count, options.component_count, with_components, options.with_covariance
     )
     fields = [get_fields(model, name) for name in names if name != "status"]
+    estimator = model.estimator
+    solver = (model.row_capacity and estimator.get_row_solver()) or estimator.get_solver()
+    stages = _list_stages(estimator, options, set(names), covariance)
+    if options.drops_columns or options.with_terms or solver.excludes_terms:
+        stages.append(term_masking.STAGE)
     return Program(
-        model.estimator.get_solver(),
-        _list_stages(model.estimator, options, set(names), covariance),
+        solver,
+        tuple(dict.fromkeys(stages)),
         options,
         layout,
         np.concatenate([np.empty(0, np.int32), *fields], axis=None),
@@ -112,10 +128,12 @@ def _list_stages(
     options: SolverOptions,
     names: set[str],
     covariance: CovarianceSettings | None,
-) -> tuple[Stage, ...]:
+) -> list[Stage]:
     stages = [column_selection.STAGE] if options.drops_columns else []
     if options.cross_validate:
         stages.append(cross_validation.STAGE)
+    if options.row_capacity:
+        stages.append(window_rows.STAGE)
     stages.append(coefficients.STAGE)
     if not names.isdisjoint([*outputs.STATISTICS, *outputs.SERIAL_STATISTICS]):
         stages.append(statistics.STAGE)
@@ -129,6 +147,4 @@ def _list_stages(
         stages += covariance.stages
     if not options.intercept and names & {"rsquared", "rsquared_adj", "has_constant"}:
         stages.append(implicit_constant.STAGE)
-    if options.drops_columns:
-        stages.append(column_masking.STAGE)
-    return tuple(dict.fromkeys(stages))
+    return stages

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import cast
+from itertools import islice
+from typing import NamedTuple, cast
 
 import numpy as np
 lazy from scipy import special
 
 from ..engine.data import Data, find_valid_rows, is_valid_weight
-from ..engine.spec import FloatArray, IndexArray, SolverOptions
+from ..engine.spec import BoolArray, FloatArray, IndexArray, SolverOptions
 from .compared_methods import ComparedMethod
 from .executors import ArrayFunction, GroupOrder, Outputs, Rows
-from .prediction import compute_residuals, read_targets
+from .predictors import Predictor, read_targets
 lazy from ..engine import scoring
 
 OUT_OF_SAMPLE = (
@@ -19,8 +20,19 @@ OUT_OF_SAMPLE = (
 )
 IN_SAMPLE = ("n", "rsquared", "rmse")
 
-# For each method, the window of each row if it has a problem of its own, and otherwise None.
-type _OwnWindows = Sequence[IndexArray | None]
+
+class _Method(NamedTuple):
+    """What a task needs of a `ComparedMethod`."""
+
+    predictor: Predictor
+    has_own_problem: bool
+    by_row: tuple[IndexArray | None, BoolArray | None]  # of its `Rows`, if it has its own problem
+
+
+class _Prediction(NamedTuple):
+    rows: Rows
+    outputs: list[FloatArray]  # of its predictor
+    errors: FloatArray
 
 
 def compute_in_sample_scores(methods: Sequence[ComparedMethod]) -> FloatArray:
@@ -39,33 +51,34 @@ def compute_out_of_sample_scores(methods: Sequence[ComparedMethod]) -> FloatArra
 def _map_methods(
     function: ArrayFunction, methods: Sequence[ComparedMethod], leading: list[Outputs]
 ) -> FloatArray:
-    """Pass the `leading` outputs, and then those that `_pair_with_rows` reads."""
-    own_windows = [
-        m.estimates.executor.get_rows(m.scored_rows).window_indices if m.has_own_problem else None
-        for m in methods
-    ]
+    """Pass the `leading` outputs, and then those that `_predict_rows` reads."""
+    descriptions, inputs, mapping = [], list(leading), methods[0].scored_rows
+    for method in methods:
+        is_own, rows = method.has_own_problem, method.scored_rows
+        by_row = method.estimates.executor.get_rows(rows)[1:] if is_own else (None, None)
+        descriptions.append(_Method(method.predictor, is_own, by_row))
+        inputs.append(method.select_outputs(*method.predictor.outputs, *["data"] * is_own))
+        if not is_own and rows.is_inside is not None:
+            mapping = rows
+    splits_groups = not any(method.has_own_problem for method in methods)
     return methods[0].estimates.executor.map_groups(
-        partial(function, own_windows),
-        methods[0].scored_rows,
-        *leading,
-        *(m.select_outputs("params", *["data"] * m.has_own_problem) for m in methods),
-        splits_groups=not any(method.has_own_problem for method in methods),
+        partial(function, descriptions), mapping, *inputs, splits_groups=splits_groups
     )
 
 
-def _pair_with_rows(
-    own_windows: _OwnWindows, rows: Rows, outputs: Sequence[FloatArray]
-) -> Iterator[tuple[Rows, FloatArray]]:
-    """Yield each method's rows and coefficients."""
+def _predict_rows(
+    methods: Sequence[_Method], rows: Rows, outputs: Sequence[FloatArray]
+) -> Iterator[_Prediction]:
     arrays = iter(outputs)
-    for indices in own_windows:
-        params = next(arrays)
-        yield rows if indices is None else Rows(cast(Data, next(arrays)), indices), params
+    for predictor, has_own_problem, by_row in methods:
+        own_outputs = list(islice(arrays, len(predictor.outputs)))
+        own = Rows(cast(Data, next(arrays)), *by_row) if has_own_problem else rows
+        yield _Prediction(own, own_outputs, predictor.compute_residuals(own, *own_outputs))
 
 
 def _score_samples(
     options: Sequence[SolverOptions],
-    own_windows: _OwnWindows,
+    methods: Sequence[_Method],
     order: GroupOrder,
     rows: Rows,
     *outputs: FloatArray,
@@ -79,12 +92,10 @@ def _score_samples(
         sums[..., sizes > 0] = np.add.reduceat(values, order.row_offsets[:-1][sizes > 0], axis=-1)
         return sums
 
-    methods = _pair_with_rows(own_windows, rows, outputs[len(options) :])
+    predictions = _predict_rows(methods, rows, outputs[len(options) :])
     errors = np.empty((len(options), *shape))
-    for out, each, (own, params) in zip(errors, options, methods, strict=True):
-        is_valid = find_valid_rows(own.data, each)
-        residuals = np.where(is_valid, compute_residuals(own, params), np.nan)
-        out[...] = residuals.reshape(shape)
+    for out, each, (own, _, residuals) in zip(errors, options, predictions, strict=True):
+        out[...] = np.where(find_valid_rows(own.data, each), residuals, np.nan).reshape(shape)
     errors = errors.take(sorted_rows, -1)
     has_fit = sum_groups(np.isfinite(errors) * 1.0) > 0
     is_scored = (np.isfinite(errors) | ~has_fit.repeat(sizes, -1)).all(axis=0)
@@ -115,7 +126,7 @@ def compute_mean_errors(rows: Rows, means: FloatArray) -> FloatArray:
 
 def _score_groups(
     horizon: int,
-    own_windows: _OwnWindows,
+    methods: Sequence[_Method],
     group_order: GroupOrder,
     rows: Rows,
     means: FloatArray,
@@ -123,8 +134,8 @@ def _score_groups(
 ) -> FloatArray:
     panel_count, target_count, row_count = rows.data.shape
     series_count, group_count = panel_count * target_count, len(group_order.row_offsets) - 1
-    methods = list(_pair_with_rows(own_windows, rows, outputs))
-    errors = np.stack([compute_residuals(*m).reshape(series_count, row_count) for m in methods])
+    predictions = list(_predict_rows(methods, rows, outputs))
+    errors = np.stack([each.errors.reshape(series_count, row_count) for each in predictions])
     mean_errors = compute_mean_errors(rows, means).reshape(series_count, row_count)
     scores = np.full((scoring.SCORE_COUNT, len(methods), series_count, group_count), np.nan)
     temporaries = np.empty((2, row_count), np.int32), np.empty((2, scoring.MAXIMUM_BLOCKS))
@@ -132,14 +143,17 @@ def _score_groups(
     scoring.compute_scores(
         mean_errors, errors, order, group_order.time_indices, offsets, horizon, *temporaries, scores
     )
-    for number, (own_rows, params) in enumerate(methods):
+    for number, (own_rows, (params, *others), _) in enumerate(predictions):
         assert own_rows.window_indices is not None
-        flat = params.reshape(len(params), series_count, params.shape[-1])
+        shape = len(params), series_count, params.shape[-1]
+        is_excluded = np.broadcast_to(others[0] if others else 0.0, params.shape)
         scoring.compute_hedge_scores(
             errors[number],
             mean_errors,
-            flat,
+            params.reshape(shape),
+            is_excluded.reshape(shape),
             own_rows.window_indices,
+            len(params) - own_rows.data.regressor_count,
             order,
             offsets,
             scores[:, number],

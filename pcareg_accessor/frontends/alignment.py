@@ -1,7 +1,7 @@
 """Read any input onto the data's rows and dimensions: `x`, `weights`, or new data to predict."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,6 +44,8 @@ class Aligner:
             table = open_table(data, item.labels, table.dim, self.on, argument)
         if item.is_by_target:
             fields = [self._read_by_target(table, item.terms, argument)]
+        elif item.encodings:
+            fields = list(_read_with_categories(table, item, self.label_source or argument))
         else:
             fields = table.read_columns(item.labels, self.label_source or argument)
             if item.terms is not item.labels and len(item.terms) == 1:
@@ -118,6 +120,16 @@ class Aligner:
             elif (indices := match_labels(own, other, dim, argument)) is not None:
                 values = _take(values, indices, axis)
         return item._replace(values=values)
+
+
+def _read_with_categories(table: Table, item: Input, argument: str) -> Iterator[Field]:
+    for term, label in zip(item.terms, item.labels, strict=True):
+        if (encoding := item.encodings.get(term)) is None:
+            yield table.read_columns([label], argument)[0]._replace(labels=[term])
+        else:
+            (codes,) = table.read_columns([label], argument, encoding.encode_values)
+            terms = encoding.list_terms(term)
+            yield codes._replace(labels=terms, indicator_count=len(terms))
 
 
 def open_table(

@@ -427,7 +427,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
 
         Returns
         -------
-        Fit
+        PCAFit
             It has the components, and each column's `fittedvalues`, `resid` and `zscore`.
 
         Raises
@@ -509,6 +509,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         given = [method for method in (estimators or {}).values() if not isinstance(method, Fit)]
         for estimator in given:
             _check_estimator(estimator)
+        given += [] if "ols" in (estimators or {}) else [OLS()]
         evaluator = self._create_evaluator(Arguments(y, x, options), Methods(given, Jackknife()))
         copied = None if estimators is None else dict(estimators)
         settings = ComparisonOptions(n_components, copied, check, score_from)

@@ -9,6 +9,7 @@ import pandas as pd
 from ..engine.data import Columns, Data
 from ..engine.spec import IndexArray
 from ..estimation.problem import Problem
+from ..estimation.ragged import apply_column_rules
 from ..limits import check_memory, check_shape
 from ..validation import check_weights, format_labels
 from ..windows.row_order import RowOrder
@@ -25,10 +26,11 @@ from .dimensions import (
 )
 from .missing_regressors import check_regressors
 from .source import DataSource, Description, Regressor
-from .table import Field, Table
+from .table import Field, Table, count_indicators
 from .variables import Methods, Variables, build_overlap_error, check_distinct
 
 SLOPE_LABEL = "slope"  # the regressor of any pair
+_WORKSPACE_MATRICES = 9  # about how many a thread holds, each of the term count squared
 
 
 def build_problem(
@@ -63,14 +65,18 @@ def build_problem(
     if is_paired:  # both sides read one array, which a Fit then copies only once
         x_columns = [Columns(y_columns.values, x_columns[0].indices)]
     weight_columns = arrange_field(weights[0], dimensions, []) if weights else None
-    data = Data(tuple(x_columns), y_columns, weight_columns, time_count, member_count)
+    data = Data(
+        tuple(x_columns), y_columns, weight_columns, time_count, member_count, count_indicators(x)
+    )
 
     description = Description(table, variables, schedule, dimensions, terms, regressors)
     clusters = _encode_clusters(table, methods.cluster_labels, dimensions)
     problem = Problem(data, terms, schedule, source.create_labels(description), clusters, validate)
+    if data.indicator_counts:
+        _check_indicators(problem, variables)
     if validate and not is_paired:
         check_regressors(problem, bool(targets), methods.drops_columns)
-    return problem
+    return apply_column_rules(problem, methods.is_joint) if methods.drops_columns else problem
 
 
 def _read_regressors(aligner: Aligner, y: Field, variables: Variables) -> list[Field]:
@@ -79,11 +85,26 @@ def _read_regressors(aligner: Aligner, y: Field, variables: Variables) -> list[F
     x = []
     for item in variables.inputs:
         check_shape(len(item.terms), 0)  # before any column is converted
+        for term, encoding in item.encodings.items():
+            encoding.check_size(term)
         fields = aligner.read_input(item, "x")
         if item.data is not None and aligner.validate and {*item.terms} & {*variables.targets}:
             _check_overlap(aligner.table, fields, variables.targets)
         x += fields
     return x
+
+
+def _check_indicators(problem: Problem, variables: Variables) -> None:
+    check_distinct(problem.regressors, "x")
+    encodings = (pair for item in variables.inputs for pair in item.encodings.items())
+    term, encoding = max(encodings, key=lambda pair: pair[1].term_count)
+    term_count, (panel_count, target_count, _) = len(problem.regressors), problem.data.shape
+    fit_count = 0 if problem.is_lazy else panel_count * target_count * len(problem.schedule)
+    check_memory(
+        8 * term_count * (fit_count + _WORKSPACE_MATRICES * term_count),
+        f"A fit with the {len(encoding.categories):,} categories of {term!r}",
+        "Merge some of them, or solve fewer rows with at= or step=.",
+    )
 
 
 def _read_weights(aligner: Aligner, variables: Variables, others: Sequence[Field]) -> list[Field]:
@@ -121,7 +142,7 @@ def _stack_targets(targets: Sequence[Field], variables: Variables, row_count: in
 
 def _check_overlap(table: Table, fields: Sequence[Field], targets: Sequence[Hashable]) -> None:
     """An outside regressor may be named like a target, unless it is that target."""
-    regressors = {c: v for f in fields for c, v in zip(f.labels, f.values, strict=True)}
+    regressors = {c: v for f in fields for c, v in zip(f.labels, f.values, strict=False)}
     for label in regressors.keys() & targets:
         (own,), values = table.read_columns([label], "y")[0].values, regressors[label]
         is_loaded = isinstance(own, np.ndarray) and isinstance(values, np.ndarray)
@@ -169,8 +190,8 @@ def _build_schedule(
     member_count: int,
 ) -> Schedule:
     window, dates = source.window, []
-    resamples = window is None and methods.resamples
-    if row_order.times is None and (window or variables.implied or resamples):
+    needs_time = window is None and methods.needs_time
+    if row_order.times is None and (window or variables.implied or needs_time):
         named = set(variables.list_own_labels()).difference(variables.implied)  # so never dates
         excluded = named.union(source.key_names if window else ())
         dates = time_search.list_date_columns(table, excluded)
@@ -180,7 +201,7 @@ def _build_schedule(
         check_memory(byte_count, "The labels of the pooled rows", "Pool fewer, or use Dask.")
         row_order = row_order.repeat_rows(member_count)
     schedule = create_schedule(row_order, window, source.duplicate_advice)
-    if not (resamples and dates):
+    if not (needs_time and dates):
         return schedule
     times, error = time_search.choose_undeclared_times(dates, source.key_names)
     return replace(schedule, undeclared_times=times, time_error=error)

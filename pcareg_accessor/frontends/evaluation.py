@@ -9,9 +9,10 @@ from ..estimation.covariance import CovarianceEstimator
 from ..estimation.diagnostics import emit_diagnostics
 from ..estimation.estimates import Estimates, compute_coefficients, create_executor
 from ..estimation.problem import Labelled, Problem
-from ..estimators import Estimator
+from ..estimators import PCA, Estimator
 from ..results.comparison import Comparison, ComparisonOptions
 from ..results.fit import Fit
+from ..results.pca import PCAFit
 from ..windows.row_order import Groups, RowOrder, invert_permutation
 from .matching import match_labels
 
@@ -26,7 +27,7 @@ class ProblemEvaluator(NamedTuple):
         self.problem.check_result_size(len(self.problem.regressors) + 1)
         estimates = Estimates(create_executor(self.problem.copy_data()), estimator, covariance)
         emit_diagnostics([estimates.solve()])
-        return Fit(estimates)
+        return (PCAFit if isinstance(estimator, PCA) else Fit)(estimates)
 
     def create_comparison(self, options: ComparisonOptions) -> Comparison:
         if options.estimators is None:
@@ -44,7 +45,7 @@ def _align_fit(name: str, fit: Fit, problem: Problem) -> Fit:
     other, series, own_order = estimates.problem, problem.labels.series, problem.schedule.row_order
     for candidate in problem, other:
         candidate.require_in_memory("A comparison with a Fit")
-    if not estimates.estimator.has_target:
+    if isinstance(fit, PCAFit):
         raise TypeError(f"{argument} has no target, so it predicts nothing to compare.")
     is_subset = series.nlevels == 1 and len(series) > 1 and series.isin(other.labels.series).all()
     if is_subset and match_labels(series, other.labels.series, "target", argument) is not None:

@@ -20,8 +20,8 @@ def check_regressors(problem: Problem, has_targets: bool, drops_columns: bool) -
         return
     last_row = _find_last_solved_row(schedule, shape[2])
     last_time = (last_row or 0) // data.member_count
-    for values, _ in data.x:
-        end += values.shape[1]
+    for (values, _), indicator_count in data.iterate_x():
+        first, end = end, end + (indicator_count or values.shape[1])
         if not isinstance(values, np.ndarray):
             continue
         sample = values[0, :, last_time % values.shape[2], 0].tolist()
@@ -29,7 +29,7 @@ def check_regressors(problem: Problem, has_targets: bool, drops_columns: bool) -
         if drops_columns and len(missing) < len(sample):
             return
         for j in missing:
-            label = problem.regressors[end - len(sample) + j]
+            label = problem.regressors[first + j]
             has_value = np.isfinite(values[:, j]).any(axis=(0, 2))  # by time
             if not drops_columns and not has_value.any():
                 raise ValueError(

@@ -12,7 +12,7 @@ from ..validation import build_key_error, format_labels
 from ..windows.row_order import RowOrder
 from .alignment import Aligner, open_table
 from .dimensions import PAIR_DIM, TARGET_DIM, Dimensions, arrange_field, stack_fields
-from .table import Field, Table
+from .table import Field, Table, count_indicators
 from .time_search import find_times
 from .variables import LABELLED_TYPES, Input, Variables, describe_values, get_term
 
@@ -28,7 +28,10 @@ class Recipe(NamedTuple):
 
     @classmethod
     def from_variables(cls, variables: Variables) -> Recipe:
-        inputs = [i if i.data is None else Input(i.terms, i.terms) for i in variables.inputs]
+        inputs = [
+            i if i.data is None else Input(i.terms, i.terms, encodings=i.encodings)
+            for i in variables.inputs
+        ]
         return cls(inputs, variables.pair_dim and variables.targets[0], variables.pair_dim)
 
 
@@ -62,7 +65,8 @@ def read_new_rows(
     parts = tuple(arrange_field(each, dimensions, [dimensions.feature_dim]) for each in x)
     no_targets = np.full((1, dimensions.count_positions(dimensions.target_dims), 1, 1), np.nan)
     y = Columns(no_targets, np.zeros_like(parts[0].indices))
-    return table, Data(parts, y, None, len(table.index), dimensions.member_count), dimensions
+    row_counts = len(table.index), dimensions.member_count
+    return table, Data(parts, y, None, *row_counts, count_indicators(x)), dimensions
 
 
 def _open_new_data(data: object, recipe: Recipe, dim: Hashable) -> tuple[Table, Sequence[Input]]:
@@ -71,7 +75,11 @@ def _open_new_data(data: object, recipe: Recipe, dim: Hashable) -> tuple[Table, 
     if isinstance(data, dict) and terms:
         if absent := [term for term in terms if term not in data]:
             raise build_key_error(_LABEL_SOURCE, absent[0], "a key of the new data", data)
-        inputs = [describe_values(term, data[term], f"data[{term!r}]") for term in terms]
+        inputs = [
+            describe_values(term, data[term], f"data[{term!r}]")._replace(encodings=item.encodings)
+            for item in recipe.inputs
+            for term in item.terms
+        ]
         first = inputs[terms.index(next(key for key in data if key in terms))]
         if first.data is None:  # its rows are those of the result
             raise TypeError(f"data[{first.terms[0]!r}] must have a value for each new row.")
@@ -114,4 +122,5 @@ def _drop_selected_dims(
         )
     values = item.values[:, *(slice(None) if dim in known else 0 for dim in item.dims)]
     indices = item.pair_indices if PAIR_DIM in known else None
-    return Field(item.labels, values, tuple(d for d in item.dims if d in known), True, indices)
+    dims = tuple(dim for dim in item.dims if dim in known)
+    return item._replace(values=values, dims=dims, has_rows=True, pair_indices=indices)

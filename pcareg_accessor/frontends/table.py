@@ -1,12 +1,16 @@
 """`Table`: how the data, and every outside input, are read. A table checks and aligns nothing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from ..engine.spec import FloatArray, IndexArray
+
+type Converter = Callable[[np.ndarray | ExtensionArray, Hashable], FloatArray]
 
 
 class Field(NamedTuple):
@@ -17,6 +21,13 @@ class Field(NamedTuple):
     dims: tuple[Hashable, ...] = ()
     has_rows: bool = True  # if not, the last axis has length 1
     pair_indices: IndexArray | None = None  # for each pair, a position along the first of `dims`
+    indicator_count: int = 0  # unless it is 0, `values` are one column of codes for these labels
+
+
+def count_indicators(fields: Sequence[Field]) -> tuple[int, ...]:
+    """Return `Data.indicator_counts`."""
+    counts = tuple(each.indicator_count for each in fields)
+    return counts if any(counts) else ()
 
 
 class Table(ABC):
@@ -32,8 +43,14 @@ class Table(ABC):
         """Return the labels that an omitted `x` or `y` can imply."""
 
     @abstractmethod
-    def read_columns(self, labels: Sequence[Hashable], argument: str) -> list[Field]:
-        """Return the columns as floats, in order. Errors say that `argument` named them."""
+    def list_dtypes(self, labels: Sequence[Hashable], argument: str) -> list[object]:
+        """Return the columns' dtypes. Errors say that `argument` named them."""
+
+    @abstractmethod
+    def read_columns(
+        self, labels: Sequence[Hashable], argument: str, convert: Converter | None = None
+    ) -> list[Field]:
+        """Return the columns as floats, in order. `convert` replaces the conversion of one."""
 
     @abstractmethod
     def read_labels(

@@ -19,7 +19,8 @@ from ..estimators import Estimator
 from ..limits import check_memory
 from ..results.lookup import is_label_list
 from ..validation import build_key_error, format_labels
-from .pandas.table import check_separator
+from .categories import Encoding
+from .pandas.table import FrameTable, check_separator
 from .table import Table
 from .xarray.table import XarrayTable
 
@@ -58,6 +59,10 @@ class Methods(NamedTuple):
     covariance: CovarianceEstimator | None = None
 
     @property
+    def has_target(self) -> bool:
+        return all("params" in estimator.outputs for estimator in self.estimators)
+
+    @property
     def is_joint(self) -> bool:
         return any(estimator.is_joint for estimator in self.estimators)
 
@@ -66,9 +71,10 @@ class Methods(NamedTuple):
         return any(estimator.drops_columns for estimator in self.estimators)
 
     @property
-    def resamples(self) -> bool:
-        """Whether rows may be cut into blocks, for which a whole sample needs its time too."""
-        return bool(self.covariance) or any(e.selects_by_resampling for e in self.estimators)
+    def needs_time(self) -> bool:
+        """Whether a whole sample needs its time too: to cut blocks, or to find sparse rows."""
+        resamples = any(estimator.selects_by_resampling for estimator in self.estimators)
+        return bool(self.covariance) or resamples or self.drops_columns
 
     @property
     def cluster_labels(self) -> list[Hashable]:
@@ -82,6 +88,7 @@ class Input(NamedTuple):
     labels: list[Hashable]  # in `data`
     data: ExternalData | None = None  # None for columns of the call's own data
     is_by_target: bool = False  # `data` has one term, with a column for each target
+    encodings: Mapping[Hashable, Encoding] = frozendict()  # of the categorical ones, by term
 
 
 class Variables(NamedTuple):
@@ -120,7 +127,7 @@ def resolve_variables(
             f"y must name columns of the data, and is a {type(y).__name__}. Add it to the data "
             "with assign, and name it."
         )
-    options, has_target = options.copy(), all(each.has_target for each in methods.estimators)
+    options, has_target = options.copy(), methods.has_target
     given = options.pop("weights", None)
     weights = None if given is None else describe_values("weights", given, "weights")
 
@@ -142,7 +149,9 @@ def resolve_variables(
         )
         targets = implied = list_unused_columns(*chain(*(i.terms for i in inputs), *renamed))
     elif x is None:
-        implied = list_unused_columns(*targets)
+        unused = list_unused_columns(*targets)
+        dtypes = zip(unused, table.list_dtypes(unused, "x"), strict=True)
+        implied = [label for label, dtype in dtypes if not isinstance(dtype, pd.CategoricalDtype)]
         inputs = [Input(implied, implied)]
     elif both := [c for i in inputs if i.data is None for c in {*i.labels}.intersection(targets)]:
         raise build_overlap_error(both[0])
@@ -153,8 +162,42 @@ def resolve_variables(
         )
     if not inputs or not inputs[0].terms:
         raise ValueError("There is no regressor. Name one in x.")
+    if x is not None:
+        inputs = _encode_categories(table, inputs, methods)
     is_single_target = not has_target or (y is not None and not is_label_list(y))
     return Variables(targets, is_single_target, inputs, weights, implied, options)
+
+
+def _encode_categories(table: Table, inputs: list[Input], methods: Methods) -> list[Input]:
+    """Give each categorical regressor its `Encoding`."""
+    encoded, is_first = [], True
+    for item in inputs:
+        encodings = {}
+        for term, dtype in zip(item.terms, _list_dtypes(table, item), strict=False):
+            if not isinstance(dtype, pd.CategoricalDtype):
+                continue
+            intercepts = {bool(estimator.intercept) for estimator in methods.estimators}
+            if len(intercepts) > 1:
+                raise ValueError(
+                    f"{term!r} is categorical, so its terms depend on intercept=, which differs "
+                    "between the methods. Pass a Fit for each method that has no intercept."
+                )
+            encodings[term] = Encoding(dtype.categories, True in intercepts or not is_first)
+            is_first = False
+        encoded.append(item._replace(encodings=frozendict(encodings)) if encodings else item)
+    return encoded
+
+
+def _list_dtypes(table: Table, item: Input) -> list[object]:
+    """Return each term's dtype, or nothing for an input that cannot be categorical."""
+    data = item.data
+    if data is None:
+        return table.list_dtypes(item.labels, "x")
+    if isinstance(data, pd.DataFrame):
+        return FrameTable(data).list_dtypes(item.labels, "x")
+    if isinstance(data, xr.Dataset):
+        return [data.variables[label].dtype for label in item.labels]
+    return [data.dtype]
 
 
 def _is_own_column(table: Table, item: Input, argument: str) -> bool:
@@ -162,6 +205,8 @@ def _is_own_column(table: Table, item: Input, argument: str) -> bool:
     data = item.data
     if not isinstance(data, pd.Series | xr.DataArray) or data.name not in table.list_columns():
         return data is None
+    if isinstance(data.dtype, pd.CategoricalDtype):
+        return True
     given = data.data if isinstance(data, xr.DataArray) else data.to_numpy(float, na_value=np.nan)
     if isinstance(table, XarrayTable) and table.variables[data.name].data is given:
         return True

@@ -32,7 +32,7 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
     InferenceResults[ByTerm, ByWindow, ByRow],
     ComponentResults[ByTerm, ByWindow, ByRow],
 ):
-    """One model over every window, as returned by ``fit`` and ``pca``.
+    """One model over every window, as returned by ``fit``.
 
     Attributes are labelled like `params`. Each is computed on first use, from a copy of the data,
     and returned as a new object. A window with no solution has NaN, and `status` gives the cause.
@@ -71,7 +71,11 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
     @property
     @output(Extent.WINDOW)
     def status(self) -> ByWindow:
-        """``ok``, ``weak``, ``too_few_rows``, ``singular``, ``not_unique`` or ``stale``."""
+        """Whether each window has an answer, and if not why.
+
+        ``ok``, ``weak`` and ``rank_deficient`` have one. ``too_few_rows``, ``singular``,
+        ``not_unique`` and ``stale`` have none.
+        """
         codes = self._estimates.copy_output("status")
         return cast(ByWindow, self._labels.label_array(codes, name="status", categories=STATUSES))
 
@@ -103,10 +107,7 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
     @output(Extent.WINDOW)
     def resid_std(self) -> ByWindow:
         """The weighted standard deviation of the residuals: the denominator of `zscore`."""
-        if self.estimator.has_target:
-            return self._label_output("resid_std")
-        values, terms = self._estimates.copy_output("column_resid_std"), self._problem.build_terms()
-        return cast(ByWindow, self._labels.label_array(values, [terms], "resid_std"))
+        return self._label_output("resid_std")
 
     @property
     @output(Extent.WINDOW)
@@ -170,7 +171,8 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         problem = subsets.restrict_to_series(self._problem, target, coords, joint)
         sorted_row = lookup.get_sorted_row(problem.schedule, time, group)
         problem = subsets.restrict_to_rows(problem, *problem.schedule.extract_window(sorted_row))
-        return Fit(self._estimates.replace_problem(replace(problem, data=problem.data.load())))
+        problem = replace(problem, data=problem.data.load())
+        return cast(Fit, type(self)(self._estimates.replace_problem(problem)))
 
     def select(
         self, target: LabelOrList = None, group: LabelOrList = None, **coords: LabelOrList
@@ -278,7 +280,10 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         ...
         """
         self._problem.require_in_memory("summary()")
-        return summarise_fit(self.select(target, group, **coords)._estimates)
+        return self.select(target, group, **coords)._summarise()
+
+    def _summarise(self) -> Summary:
+        return summarise_fit(self._estimates)
 
     @output()
     def to_long(self, alpha: float | None = None) -> pd.DataFrame:
@@ -332,6 +337,9 @@ class Fit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyArray
         >>> fit.to_dataset()["params"].dims
         ('date', 'target', 'term')
         """
+        return self._build_dataset()
+
+    def _build_dataset(self) -> xr.Dataset:
         return build_dataset(self._estimates)
 
     @property

@@ -1,47 +1,34 @@
 """The results of a `Fit` that have a value for each row."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import cast
 
-from ..estimation import prediction, projection
+from ..estimation import prediction
 from ..estimation.executors import ArrayFunction, RowMapping
+from ..estimation.predictors import create_predictor
 from ..estimation.problem import Labels
 from ..validation import check_integer, is_integer
 from .base import Extent, NewData, ResultBase, output
 
 
-class _RowOutput(NamedTuple):
-    function: ArrayFunction
-    inputs: Sequence[str] = ("params",)
-
-
-_OF_TARGETS = frozendict(
-    fittedvalues=_RowOutput(prediction.compute_predictions),
-    predicted=_RowOutput(prediction.compute_predictions),
-    resid=_RowOutput(prediction.compute_residuals),
-    hedged=_RowOutput(prediction.compute_hedged_returns),
-    zscore=_RowOutput(prediction.compute_zscores, ("params", "resid_std")),
-)
-_OF_COLUMNS = frozendict(  # for a decomposition, which has no target
-    fittedvalues=_RowOutput(projection.compute_projections, projection.OUTPUTS),
-    predicted=_RowOutput(projection.compute_projections, projection.OUTPUTS),
-    resid=_RowOutput(projection.compute_residuals, projection.OUTPUTS),
-    zscore=_RowOutput(projection.compute_zscores, (*projection.OUTPUTS, "column_resid_std")),
-)
-
-
 class RowResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByRow]):
     def _evaluate_rows(
-        self, name: str, mapping: RowMapping, labels: Labels, by_row: bool = True
+        self, name: str, mapping: RowMapping, labels: Labels, by_row: bool, is_new: bool = False
     ) -> ByRow:
-        has_target = self._estimates.estimator.has_target
-        function, inputs = (_OF_TARGETS if has_target else _OF_COLUMNS)[name]
-        if not has_target:
-            function = partial(function, self._estimates.options.drops_columns)
-        values = prediction.evaluate_rows(self._estimates, function, mapping, inputs)
-        axes = [] if has_target else [self._problem.build_terms()]
-        return cast(ByRow, labels.label_array(values, axes, name, by_row=by_row))
+        """If `is_new`, the rows are not those that the fit was given."""
+        predictor = create_predictor(self._estimates, name not in ("fittedvalues", "resid"))
+        functions: dict[str, ArrayFunction] = {
+            "fittedvalues": predictor.compute_predictions,
+            "predicted": predictor.compute_predictions,
+            "resid": predictor.compute_residuals,
+            "hedged": predictor.compute_hedged_returns,
+            "zscore": partial(prediction.compute_zscores, predictor.compute_residuals),
+        }
+        if not is_new:
+            mapping = predictor.annotate_rows(mapping, self._problem.schedule.bounds)
+        inputs = [*["resid_std"] * (name == "zscore"), *predictor.outputs]
+        values = prediction.evaluate_rows(self._estimates, functions[name], mapping, inputs)
+        return cast(ByRow, labels.label_array(values, name=name, by_row=by_row))
 
     def _evaluate_in_sample(self, name: str) -> ByRow:
         mapping, schedule = prediction.map_in_sample_rows(self._problem), self._problem.schedule
@@ -59,7 +46,7 @@ class RowResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByRow]):
         )
 
     def _evaluate_lagged(self, name: str, lag: int | None) -> ByRow:
-        return self._evaluate_rows(name, self._map_lagged_rows(lag), self._labels)
+        return self._evaluate_rows(name, self._map_lagged_rows(lag), self._labels, by_row=True)
 
     @property
     @output(Extent.IN_SAMPLE_ROW)
@@ -122,7 +109,9 @@ class RowResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByRow]):
         if data is None:
             return self._evaluate_lagged("predicted", lag)
         self._map_lagged_rows(lag)
-        return self._evaluate_rows("predicted", *self._map_new_rows(data, "predict"))
+        return self._evaluate_rows(
+            "predicted", *self._map_new_rows(data, "predict"), by_row=True, is_new=True
+        )
 
     @output()
     def hedged(self, lag: int | None = None) -> ByRow:
@@ -210,7 +199,8 @@ class RowResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByRow]):
         >>> returns.pcareg.rolling(60).fit(OLS(), "Utils", factors).contributions().shape
         (819, 5)
         """
+        predictor, mapping = create_predictor(self._estimates), self._map_lagged_rows(lag)
         values = prediction.evaluate_rows(
-            self._estimates, prediction.compute_contributions, self._map_lagged_rows(lag)
+            self._estimates, predictor.compute_contributions, mapping, predictor.outputs
         )
         return cast(ByTerm, self._labels.label_array(values, [self._estimates.terms], by_row=True))

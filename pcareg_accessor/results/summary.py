@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ..engine.outputs import INFINITE_CAUSES
-from ..engine.spec import STATUSES, WEAK, BoolArray, FloatArray
+from ..engine.spec import LAST_SOLVED, RANK_DEFICIENT, STATUSES, BoolArray, FloatArray
 from ..estimation import intervals
 from ..estimation.baseline import Baseline
 from ..estimation.compared_methods import ComparedMethod
 from ..estimation.components import build_component_index
 from ..estimation.estimates import Estimates
 from ..estimation.executors import GroupOrder
-from ..estimation.prediction import prepend_intercept
 from ..estimation.problem import Problem
 from ..validation import format_labels
 
@@ -96,7 +95,7 @@ def _take_latest(
     if not len(order):
         return np.full((*values.shape[:-1], len(offsets) - 1), np.nan)
     positions = np.where(
-        statuses.take(order, -1) <= WEAK, np.arange(len(order), dtype=np.int32), -1
+        statuses.take(order, -1) <= LAST_SOLVED, np.arange(len(order), dtype=np.int32), -1
     )
     last = np.maximum.accumulate(positions, axis=-1)[..., offsets[1:] - 1]
     latest = np.take_along_axis(
@@ -131,27 +130,37 @@ def _count_series(problem: Problem) -> int:
     return len(problem.labels.series) * problem.schedule.row_order.group_count
 
 
-def summarise_fit(estimates: Estimates) -> Summary:
+def _start_summary(estimates: Estimates) -> tuple[list[str | pd.DataFrame], str | None]:
+    """Return the heading, and a name for the fits that follow it, or None if none is solved."""
     problem, (statuses,) = estimates.problem, estimates.compute_outputs(["status"])
     parts: list[str | pd.DataFrame] = [
         f"{estimates.estimator!r} {describe_problem(problem)}",
         f"Fits: {_describe_statuses(estimates)}\n",
     ]
-    if not (statuses <= WEAK).any():
+    subject = "The fit" if problem.schedule.is_full_sample else "The latest fit"
+    return parts, subject if (statuses <= LAST_SOLVED).any() else None
+
+
+def summarise_decomposition(estimates: Estimates) -> Summary:
+    parts, subject = _start_summary(estimates)
+    if subject is None:
         return Summary.from_parts(parts)
+    names = {"eigenvalue": "eigenvalues", "x_explained": "x_explained"}
+    columns = {
+        title: _compute_median(_compute_latest(estimates, name)) for title, name in names.items()
+    }
+    table = pd.DataFrame(columns, build_component_index(estimates)).dropna()
+    table["cumulative"] = table["x_explained"].cumsum()
+    subject += ", median over the series" * (_count_series(estimates.problem) > 1)
+    return Summary.from_parts([*parts, subject, table])
+
+
+def summarise_fit(estimates: Estimates) -> Summary:
+    parts, subject = _start_summary(estimates)
+    if subject is None:
+        return Summary.from_parts(parts)
+    problem, (statuses,) = estimates.problem, estimates.compute_outputs(["status"])
     is_full_sample, series_count = problem.schedule.is_full_sample, _count_series(problem)
-    subject = "The fit" if is_full_sample else "The latest fit"
-    if not estimates.estimator.has_target:
-        names = {"eigenvalue": "eigenvalues", "x_explained": "x_explained"}
-        columns = {
-            title: _compute_median(_compute_latest(estimates, name))
-            for title, name in names.items()
-        }
-        table = pd.DataFrame(columns, build_component_index(estimates)).dropna()
-        table["cumulative"] = table["x_explained"].cumsum()
-        return Summary.from_parts(
-            [*parts, subject + ", median over the series" * (series_count > 1), table]
-        )
     row_count, rsquared = (
         _compute_median(_compute_latest(estimates, name)) for name in ("nobs", "rsquared")
     )
@@ -161,7 +170,7 @@ def summarise_fit(estimates: Estimates) -> Summary:
         table = _tabulate_quantiles(_compute_latest(estimates, "params"), estimates.terms)
         return Summary.from_parts([*parts, title, table])
     order = problem.schedule.output_indices
-    latest = estimates.select_window(order[statuses[0, 0, order] <= WEAK][-1])
+    latest = estimates.select_window(order[statuses[0, 0, order] <= LAST_SOLVED][-1])
     parts += [
         f"{subject}: {statistics}, {estimates.covariance.name} errors",
         _tabulate_inference(latest),
@@ -176,6 +185,11 @@ def summarise_fit(estimates: Estimates) -> Summary:
 def _describe_errors(estimates: Estimates) -> list[str]:
     """Return the caveats of a single fit's standard errors."""
     lines, schedule = [], estimates.problem.schedule
+    if estimates.compute_outputs(["status"])[0].item() == RANK_DEFICIENT:
+        terms = estimates.terms[estimates.compute_outputs(["is_excluded"])[0].ravel() > 0]
+        lines.append(
+            f"Constant or collinear regressors leave {format_labels(terms)} unidentified.\n"
+        )
     if np.isinf(estimates.compute_outputs(["bse"])[0]).any():
         cause = INFINITE_CAUSES[int(estimates.compute_outputs(["infinite_cause"])[0].item())]
         lines.append(f"Some errors are infinite, because {cause}.\n")
@@ -237,10 +251,7 @@ def summarise_comparison(
 
 
 def _compute_latest_params(method: ComparedMethod) -> FloatArray:
-    params = prepend_intercept(
-        _compute_latest(method.estimates, "params"), len(method.estimates.problem.regressors)
-    )
-    return _compute_median(method.align_terms(params))
+    return _compute_median(method.align_terms(_compute_latest(method.estimates, "params")))
 
 
 def _describe_method(method: ComparedMethod) -> str:

@@ -114,17 +114,23 @@ def _iterate_long_outputs(estimates: Estimates, alpha: float | None) -> Iterator
 
 
 def build_dataset(estimates: Estimates) -> xr.Dataset:
-    if estimates.estimator.has_target:
-        estimates.problem.check_result_size(len(estimates.terms) + 4)
-        variables = {"params": Variable(estimates.copy_output("params"), [estimates.terms])}
-        variables |= {name: Variable(estimates.copy_output(name)) for name in ("rsquared", "ssr")}
-    else:
-        index, terms = components.build_component_index(estimates), estimates.problem.build_terms()
-        estimates.problem.check_result_size(len(index) * (len(terms) + 2) + 2)
-        names = "eigenvalues", "x_explained"
-        variables = {name: Variable(estimates.copy_output(name), [index]) for name in names}
-        loadings = components.compute_signed_output(estimates, "x_loadings")
-        variables["x_loadings"] = Variable(loadings, [index, terms])
+    estimates.problem.check_result_size(len(estimates.terms) + 4)
+    variables = {"params": Variable(estimates.copy_output("params"), [estimates.terms])}
+    variables |= {name: Variable(estimates.copy_output(name)) for name in ("rsquared", "ssr")}
+    return _assemble_dataset(estimates, variables)
+
+
+def build_decomposition_dataset(estimates: Estimates) -> xr.Dataset:
+    index, terms = components.build_component_index(estimates), estimates.problem.build_terms()
+    estimates.problem.check_result_size(len(index) * (len(terms) + 2) + 2)
+    names = "eigenvalues", "x_explained"
+    variables = {name: Variable(estimates.copy_output(name), [index]) for name in names}
+    loadings = components.compute_signed_output(estimates, "x_loadings")
+    variables["x_loadings"] = Variable(loadings, [index, terms])
+    return _assemble_dataset(estimates, variables)
+
+
+def _assemble_dataset(estimates: Estimates, variables: dict[str, Variable]) -> xr.Dataset:
     variables["nobs"] = Variable(compute_row_counts(estimates))
     variables["status"] = Variable(decode_categories(estimates.copy_output("status"), STATUSES))
     return estimates.problem.labels.build_dataset(variables)

@@ -80,15 +80,19 @@ class Schedule(ABC):
         return int(not self.horizon)
 
     @cached_property
-    def resampling_bounds(self) -> Bounds:
-        """The bounds for cutting blocks: in time order, and with the rows of one time together."""
+    def time_order(self) -> RowOrder:
+        """The rows in time order, also where a whole sample's time is only a column of dates."""
         if self.time_error is not None:
             raise ValueError(self.time_error)
+        if self.undeclared_times is None:
+            return self.row_order
         row_order = self.row_order
-        if self.undeclared_times is not None:
-            row_order = RowOrder.from_labels(
-                row_order.index, self.undeclared_times, row_order.groups
-            )
+        return RowOrder.from_labels(row_order.index, self.undeclared_times, row_order.groups)
+
+    @cached_property
+    def resampling_bounds(self) -> Bounds:
+        """The bounds for cutting blocks: in time order, and with the rows of one time together."""
+        row_order = self.time_order
         order, time_indices = row_order.order, row_order.time_indices
         if time_indices is not None and self.has_many_rows_per_window and len(self):
             first, last = (

@@ -8,7 +8,7 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import FloatVector, sqrt, where
 from ..context import WindowContext
 from ..outputs import DEGREES_OF_FREEDOM, INFINITE_CAUSE, STATUS
-from ..spec import WEAK
+from ..spec import LAST_SOLVED
 
 
 @kernel
@@ -54,7 +54,7 @@ def finish_covariance(
     output_layout, term_count = context.window.output_layout, context.window.k + 1
     record = get_subbuffer(context.outputs, t, 0)
     errors = get_subbuffer(record, 0, output_layout.standard_errors)
-    nan_if_failed = where(record[STATUS] <= WEAK, 0.0, np.nan)
+    nan_if_failed = where(record[STATUS] <= LAST_SOLVED, 0.0, np.nan)
     record[DEGREES_OF_FREEDOM] = (
         where(degrees_of_freedom >= 1.0, degrees_of_freedom, 1.0) + nan_if_failed
     )

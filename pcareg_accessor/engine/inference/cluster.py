@@ -10,7 +10,7 @@ from ..context import WindowContext
 from ..data import Data
 from ..moments.reader import load_row
 from ..moments.state import COUNT
-from ..outputs import TOO_FEW_CLUSTERS
+from ..outputs import MODEL_DF, TOO_FEW_CLUSTERS
 from ..program import Stage, Workload
 from ..spec import Bounds, BufferSizes, IndexArray, SolverOptions
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
@@ -60,7 +60,9 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     sums, workspace = allocate_buffer(workspace, window.q, term_count)
     partial, workspace = allocate_buffer(workspace, window.q, output_layout.size)
     clear_covariances(context, outputs)
-    correction = (row_count - 1.0) / (row_count - (window.k + context.options.intercept))
+    correction = (row_count - 1.0) / (
+        row_count - (outputs[MODEL_DF] + int(context.options.intercept))
+    )
     for clustering in range(len(context.stage_indices) // 2):
         count = _sum_over_clusters(context, clustering, influence, sums, partial)
         factor = where(count > 1.0, correction * count / (count - 1.0), np.nan)

@@ -6,7 +6,8 @@ from ..compiler.buffers import MatrixBuffer, allocate_buffer
 from ..compiler.jit import kernel
 from ..compiler.signatures import Reference
 from ..context import WindowContext
-from ..linalg.dense import factorise_correlation, solve_ldl
+from ..linalg.dense import solve_ldl
+from ..linalg.rank import factorise_independent_columns, get_factorisation_size
 from ..moments.correlation import INVERSE_NORM, MEAN
 from ..moments.residuals import centre_loaded_row, compute_residual
 from ..moments.state import WEIGHT
@@ -23,7 +24,7 @@ class Influence(NamedTuple):
 def get_influence_size(workload: Workload) -> int:
     """Return the workspace that `prepare_influence` takes."""
     k, q = workload.regressor_count, workload.target_count
-    return 2 * k * k + 2 * k + q + q * (k + 1)
+    return get_factorisation_size(k) + 2 * k + q + q * (k + 1)
 
 
 def estimate_row_cost(workload: Workload) -> float:
@@ -36,13 +37,13 @@ def prepare_influence(
     context: Reference[WindowContext], workspace: MatrixBuffer
 ) -> tuple[Influence, MatrixBuffer]:
     k, q = context.window.k, context.window.q
-    factors, workspace = allocate_buffer(workspace, k, k)
-    lower, workspace = allocate_buffer(workspace, k, k)
+    factorisation, workspace = factorise_independent_columns(
+        context.window.correlation, k, workspace
+    )
     centred, workspace = allocate_buffer(workspace, 1, k + q)
     direction, workspace = allocate_buffer(workspace, 1, k)
     values, workspace = allocate_buffer(workspace, q, k + 1)
-    factorise_correlation(context.window.correlation, factors, direction, lower, k)
-    return Influence(factors, centred, direction, values), workspace
+    return Influence(factorisation.factors, centred, direction, values), workspace
 
 
 @kernel

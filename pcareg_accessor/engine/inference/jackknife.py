@@ -10,7 +10,7 @@ from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import kernel
 from ..compiler.signatures import Reference, create_reference
 from ..compiler.simd import full_like, maximum, reduce_any, where
-from ..context import WindowContext, call_describe_interval, call_repair_refit, gather_stage_index
+from ..context import WindowContext, call_describe_interval, gather_stage_index
 from ..data import Data
 from ..moments import blocks
 from ..moments.correlation import (
@@ -30,7 +30,7 @@ from ..outputs import (
     TOO_FEW_BLOCKS,
 )
 from ..program import Stage, Workload
-from ..spec import WEAK, Bounds, BufferSizes, IndexArray, SolverOptions
+from ..spec import LAST_SOLVED, RANK_DEFICIENT, Bounds, BufferSizes, IndexArray, SolverOptions
 from ..stages import coefficients
 from .accumulation import add_outer_product, clear_covariances, finish_covariance
 from .edges import CROSS_SECTION, DISTINCT_TIMES, compute_block_edges
@@ -94,13 +94,18 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             coefficients.estimate_coefficients(
                 context.solver_address, train, options, refits, workspace
             )
-            if context.hook_addresses[0]:
-                call_repair_refit(context.hook_addresses[0], train, options, refits, workspace)
             for t in range(q):
                 is_used, row = (block_counts[t] == count) & (row_count > 0.0), t * BLOCK_COUNT + g
                 for j in range(term_count):
                     deviation = refits[t, INTERCEPT + j] - outputs[t, INTERCEPT + j]
                     deviations[row, j] = where(is_used, deviation, deviations[row, j])
+                is_deficient = is_used & (refits[t, STATUS] == RANK_DEFICIENT)
+                if reduce_any(is_deficient):
+                    for j in range(term_count):
+                        is_excluded = is_deficient & (
+                            refits[t, output_layout.is_excluded + j] > 0.0
+                        )
+                        deviations[row, j] = where(is_excluded, np.nan, deviations[row, j])
                 deviations[row, term_count] += where(is_used, 1.0, 0.0)
     clear_covariances(context, outputs)
     for t in range(q):
@@ -124,7 +129,7 @@ def _choose_block_counts(context: Reference[WindowContext], block_counts: Matrix
         chosen = 0.0
         for count in MERGED_BLOCK_COUNTS:
             chosen = maximum(where(limit >= count, count, 0.0), chosen)
-        block_counts[t] = where(context.outputs[t, STATUS] <= WEAK, chosen, 0.0)
+        block_counts[t] = where(context.outputs[t, STATUS] <= LAST_SOLVED, chosen, 0.0)
 
 
 @kernel
@@ -135,8 +140,8 @@ def _summarise_refits(
     count = full_like(deviations[0], 0.0)
     for g in range(BLOCK_COUNT):
         count += deviations[g, term_count]
-    if context.hook_addresses[1]:
-        call_describe_interval(context.hook_addresses[1], context, t, deviations, count, workspace)
+    if context.hook_address:
+        call_describe_interval(context.hook_address, context, t, deviations, count, workspace)
     means, centred = allocate_buffer(workspace, 1, term_count)
     for j in range(term_count):
         total = 0.0
@@ -159,5 +164,5 @@ STAGE = Stage(
     estimate_cost,
     prepare_indices,
     index_count=BLOCK_COUNT + 2,
-    calls_refit_hooks=True,
+    calls_interval_hook=True,
 )

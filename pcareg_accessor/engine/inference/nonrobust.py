@@ -1,10 +1,10 @@
 """The classical covariance of OLS, which assumes one error variance for all rows."""
 
-from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
+from ..compiler.buffers import MatrixBuffer, get_subbuffer
 from ..compiler.signatures import Reference
 from ..compiler.simd import sqrt
 from ..context import WindowContext
-from ..linalg.dense import factorise_correlation
+from ..linalg.rank import factorise_independent_columns, get_factorisation_size
 from ..moments.correlation import INVERSE_NORM, MEAN
 from ..moments.state import WEIGHT
 from ..outputs import DF_RESID, SSR, TOO_FEW_BLOCKS
@@ -14,7 +14,7 @@ from .accumulation import add_outer_product, clear_covariances, finish_covarianc
 
 
 def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
-    return 2 * workload.regressor_count**2 + workload.regressor_count + 1
+    return get_factorisation_size(workload.regressor_count) + workload.regressor_count + 1
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -24,9 +24,8 @@ def estimate_cost(workload: Workload) -> float:
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     window, outputs = context.window, context.outputs
     k, columns = window.k, window.columns
-    factors, workspace = allocate_buffer(workspace, k, k)
-    lower, vector = allocate_buffer(workspace, k, k)
-    factorise_correlation(window.correlation, factors, vector, lower, k)
+    factorisation, vector = factorise_independent_columns(window.correlation, k, workspace)
+    factors, lower = factorisation.factors, factorisation.lower
     clear_covariances(context, outputs)
     # (XᵀWX)⁻¹ is a sum of outer products: one for each row of L⁻¹, and one for the mean.
     for i in range(k + 1):

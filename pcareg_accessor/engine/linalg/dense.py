@@ -2,7 +2,7 @@
 
 from ..compiler.buffers import MatrixBuffer, get_subbuffer
 from ..compiler.jit import kernel, reassociated
-from ..compiler.simd import FloatVector, Mask, where
+from ..compiler.simd import FloatVector, maximum, where
 
 # A regressor is collinear if its entry on the inverse correlation matrix's diagonal exceeds this.
 MAXIMUM_VARIANCE_INFLATION = 1e10
@@ -39,12 +39,31 @@ def multiply_symmetric(
         out[i], out[i + 1] = first, second
 
 
+@reassociated
+def compute_gram_matrix(rows: MatrixBuffer, n: int, length: int, out: MatrixBuffer) -> None:
+    """Write the products of `n` rows with each other, in blocks of 4 × 2 that stay in registers."""
+    for i0 in range(0, n, 4):
+        i1, i2, i3 = min(i0 + 1, n - 1), min(i0 + 2, n - 1), min(i0 + 3, n - 1)
+        for j0 in range(0, i3 + 1, 2):
+            j1 = min(j0 + 1, n - 1)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+            for c in range(length):
+                a, b = rows[j0, c], rows[j1, c]
+                a0, b0 = a0 + a * rows[i0, c], b0 + b * rows[i0, c]
+                a1, b1 = a1 + a * rows[i1, c], b1 + b * rows[i1, c]
+                a2, b2 = a2 + a * rows[i2, c], b2 + b * rows[i2, c]
+                a3, b3 = a3 + a * rows[i3, c], b3 + b * rows[i3, c]
+            out[i0, j0], out[i1, j0], out[i2, j0], out[i3, j0] = a0, a1, a2, a3
+            out[i0, j1], out[i1, j1], out[i2, j1], out[i3, j1] = b0, b1, b2, b3
+
+
 @kernel
-def factorise_ldl(matrix: MatrixBuffer, n: int, minimum_pivot: float, replacement: float) -> None:
+def factorise_ldl(matrix: MatrixBuffer, n: int) -> FloatVector:
     """Overwrite with L below the diagonal and 1/D on it, where the matrix is L D Lᵀ.
 
-    Where a pivot is below `minimum_pivot`, 1/D is `replacement`: 0 drops that row and column.
+    A column that is collinear with earlier ones is dropped, with 1/D = 0. Return the rank.
     """
+    rank = 0.0
     for i in range(n):
         row = get_subbuffer(matrix, i, 0)
         for j in range(1, i):
@@ -54,7 +73,10 @@ def factorise_ldl(matrix: MatrixBuffer, n: int, minimum_pivot: float, replacemen
             scaled = row[j] * matrix[j, j]
             pivot -= scaled * row[j]
             row[j] = scaled
-        row[i] = where(pivot > minimum_pivot, 1.0 / pivot, replacement)
+        is_independent = pivot > 1.0 / MAXIMUM_VARIANCE_INFLATION
+        row[i] = where(is_independent, 1.0 / pivot, 0.0)
+        rank += where(is_independent, 1.0, 0.0)
+    return rank
 
 
 @kernel
@@ -82,25 +104,27 @@ def invert_unit_lower(factors: MatrixBuffer, out: MatrixBuffer, n: int) -> None:
 @kernel
 def factorise_correlation(
     correlation: MatrixBuffer,
+    diagonal: MatrixBuffer,
     factors: MatrixBuffer,
     inflation: MatrixBuffer,
     lower: MatrixBuffer,
     n: int,
-) -> Mask:
-    """Factorise, and return where the matrix is singular.
+) -> tuple[FloatVector, FloatVector]:
+    """Factorise the matrix with that `diagonal`. Return the rank, and the largest `inflation`.
 
-    The inverse's diagonal goes to `inflation`, and the inverse of L to `lower`.
+    The inverse's diagonal goes to `inflation`, which may be `diagonal`, and L⁻¹ to `lower`.
     """
     for i in range(n):
-        for j in range(i + 1):
+        for j in range(i):
             factors[i, j] = correlation[i, j]
-    factorise_ldl(factors, n, 1e-30, 1e30)
+        factors[i, i] = diagonal[i]
+    rank = factorise_ldl(factors, n)
     invert_unit_lower(factors, lower, n)
     for i in range(n):
         inflation[i] = 0.0
         for j in range(i + 1):
             inflation[j] += lower[i, j] * lower[i, j] * factors[i, i]
-    collinear_count = 0.0
+    largest = 0.0
     for i in range(n):
-        collinear_count += where(inflation[i] <= MAXIMUM_VARIANCE_INFLATION, 0.0, 1.0)
-    return collinear_count > 0.0
+        largest = maximum(inflation[i], largest)
+    return rank, largest

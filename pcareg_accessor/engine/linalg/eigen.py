@@ -71,13 +71,18 @@ def compute_eigenpairs(
         )
     if reduce_any(active):
         _compute_by_rotations(matrix, out, component_count, active, workspace)
-    # Rounding error can flip a sign, and separate passes over one window must agree.
     for rank in range(min(component_count, n)):
-        vector, projection = get_subbuffer(out.vectors, rank, 0), 0.0
-        for j in range(n):
-            projection += vector[j] * (1.0 / (_IRRATIONAL + j))
-        for j in range(n):
-            vector[j] = where(projection < 0.0, -vector[j], vector[j])
+        orient_vector(get_subbuffer(out.vectors, rank, 0), n)
+
+
+@kernel
+def orient_vector(vector: MatrixBuffer, n: int) -> None:
+    """Rounding error can flip a sign, and separate passes over one window must agree."""
+    projection = 0.0
+    for j in range(n):
+        projection += vector[j] * (1.0 / (_IRRATIONAL + j))
+    for j in range(n):
+        vector[j] = where(projection < 0.0, -vector[j], vector[j])
 
 
 @kernel

@@ -10,11 +10,13 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import FloatVector, Mask, maximum, minimum, sqrt, where
 from ..linalg.dense import dot, multiply_symmetric
 from ..spec import OutputLayout
+from .rounding import is_rounded_constant
 from .state import HEADER_SIZE, VARIANCE_DIVISOR, WEIGHT, MomentLayout
 
 # These index the rows of `WindowCorrelation.columns`. NORM is the root of the sum of squares, or
 # NaN if that sum is close to overflow or underflow.
 MEAN, NORM, INVERSE_NORM, COLUMN_STATISTIC_COUNT = range(4)
+_MINIMUM_SQUARES, _MAXIMUM_SQUARES = 1e-290, 1e295
 
 
 class WindowCorrelation(NamedTuple):
@@ -27,6 +29,8 @@ class WindowCorrelation(NamedTuple):
     moments: MatrixBuffer
     output_layout: Reference[OutputLayout]
     moment_layout: Reference[MomentLayout]
+    rows: MatrixBuffer  # from the `window_rows` stage: centred values, and the root of the weight
+    row_count: int
 
 
 def get_correlation_size(k: int, q: int) -> int:
@@ -41,10 +45,13 @@ def allocate_correlation(
     moments: MatrixBuffer,
     workspace: MatrixBuffer,
 ) -> tuple[WindowCorrelation, MatrixBuffer]:
-    k, q = moment_layout.k, moment_layout.q
+    k = moment_layout.regressor_count
+    q = moment_layout.k + moment_layout.q - k
     correlation, workspace = allocate_buffer(workspace, k + q, k + 1)
     columns, workspace = allocate_buffer(workspace, COLUMN_STATISTIC_COUNT, k + q)
-    window = WindowCorrelation(k, q, correlation, columns, moments, output_layout, moment_layout)
+    window = WindowCorrelation(
+        k, q, correlation, columns, moments, output_layout, moment_layout, moments, 0
+    )
     return window, workspace
 
 
@@ -53,14 +60,22 @@ def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -
     k, moments, columns, correlation = window.k, window.moments, window.columns, window.correlation
     offset = HEADER_SIZE
     for column in range(k + window.q):
-        earlier_count = min(column, k)
-        columns[MEAN, column] = mean = moments[offset] + moments[offset + 1]
-        squares, varies = moments[offset + 2 + earlier_count], moments[offset + 1] != 0.0
+        earlier_count = min(column, window.moment_layout.k)
+        shift, squares = moments[offset + 1], moments[offset + 2 + earlier_count]
+        if column < k and window.moment_layout.decay_rate > 0:
+            # The rows on which it last differed, as an event dummy did, have decayed to underflow.
+            has_decayed = (squares <= _MINIMUM_SQUARES) & (abs(shift) < 1e10 * _MINIMUM_SQUARES)
+            shift, squares = where(has_decayed, 0.0, shift), where(has_decayed, 0.0, squares)
+        columns[MEAN, column] = mean = moments[offset] + shift
+        varies = shift != 0.0
+        if column < k:
+            is_constant = is_rounded_constant(mean, squares, moments[VARIANCE_DIVISOR])
+            squares, varies = where(is_constant, 0.0, squares), varies & ~is_constant
         weighted_sum = moments[WEIGHT] * mean
         if not intercept:
             squares += weighted_sum * mean
             varies |= mean != 0.0
-        in_range = (squares > 1e-290) & (squares < 1e295)
+        in_range = (squares > _MINIMUM_SQUARES) & (squares < _MAXIMUM_SQUARES)
         norm = sqrt(squares)
         columns[NORM, column] = where(in_range | ((squares == 0.0) & ~varies), norm, np.nan)
         columns[INVERSE_NORM, column] = inverse = where(in_range, 1.0 / norm, 0.0)
@@ -71,7 +86,7 @@ def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -
             correlation[column, j] = product * inverse * columns[INVERSE_NORM, j]
         correlation[column, earlier_count] = where(in_range, 1.0, 0.0)
         offset += earlier_count + 3
-    if window.moment_layout.drops_columns:
+    if window.moment_layout.droppable_count:
         _clear_dropped_columns(window)
 
 
@@ -81,7 +96,7 @@ def _clear_dropped_columns(window: Reference[WindowCorrelation]) -> None:
     k, correlation, is_included = window.k, window.correlation, window.moment_layout.is_included
     for i in range(k + window.q):
         has_row = is_included[min(i, k - 1)] + int(i >= k) > 0.0
-        for j in range(min(i + 1, k)):
+        for j in range(min(i + 1, window.moment_layout.k)):
             correlation[i, j] = where(has_row & (is_included[j] > 0.0), correlation[i, j], 0.0)
         for statistic in range(COLUMN_STATISTIC_COUNT):
             window.columns[statistic, i] = where(has_row, window.columns[statistic, i], 0.0)

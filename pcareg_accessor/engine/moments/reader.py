@@ -9,6 +9,7 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference, indirect
 from ..compiler.simd import FloatVector, Mask, floor, full_like, reduce_any, reduce_maximum, where
 from ..spec import FloatArray, IndexArray, OffsetArray
+from .rounding import is_rounded_zero
 from .state import (
     COUNT,
     HEADER_SIZE,
@@ -30,6 +31,7 @@ LEVELS, DIFFERENCES, LAGS = range(3)
 ADDRESS, PANEL_STRIDE, COLUMN_STRIDE, TIME_STRIDE, MEMBER_STRIDE, COLUMN_COUNT = range(6)
 # The entries of a row of `Reader.columns`, which locate one column in each lane.
 FIRST_VALUE, TIME_STEP, MEMBER_STEP, LOCATION_SIZE = range(4)
+NUMERIC = -1
 
 
 class RowArrays(NamedTuple):
@@ -37,6 +39,8 @@ class RowArrays(NamedTuple):
 
     arrays: Annotated[OffsetArray, 2]  # those of the regressors, then the targets and any weights
     panel_indices: Annotated[IndexArray, 2]  # (array, panel)
+    # By column, the category that it indicates, or NUMERIC. It is empty if all are numeric.
+    categories: Annotated[IndexArray, 1]
     row_count: int
     member_count: int
     has_weights: bool
@@ -72,7 +76,9 @@ def call_transform_row(address: int, reader: Reference[Reader], row: FloatVector
 @inlined
 def locate_columns(reader: Reference[Reader]) -> None:
     """Find the columns of each lane's series in memory."""
-    rows, series, k, q = reader.rows, reader.series, reader.moment_layout.k, reader.moment_layout.q
+    rows, series, moment_layout = reader.rows, reader.series, reader.moment_layout
+    k = moment_layout.regressor_count
+    q = moment_layout.k + moment_layout.q - k
     arrays, array, position = rows.arrays, 0, 0
     for column in range(k + q + rows.has_weights):
         is_target = k <= column < k + q
@@ -95,11 +101,20 @@ def gather_row(reader: Reference[Reader], row: FloatVector, out: MatrixBuffer) -
     index = gather(rows.order, (row,)) if rows.order.size else row
     time = floor(index / rows.member_count) if rows.member_count > 1 else index
     member = index - time * rows.member_count
+    value = index
     for j in range(reader.moment_layout.k + reader.moment_layout.q + rows.has_weights):
-        address = columns[j, FIRST_VALUE] + time * columns[j, TIME_STEP]
-        if rows.member_count > 1:
-            address += member * columns[j, MEMBER_STEP]
-        out[j] = load_floats(address)
+        category = rows.categories[j] if rows.categories.size else NUMERIC
+        if category <= 0:  # the indicators of a categorical column all read its code
+            address = columns[j, FIRST_VALUE] + time * columns[j, TIME_STEP]
+            if rows.member_count > 1:
+                address += member * columns[j, MEMBER_STEP]
+            value = load_floats(address)
+        if category != NUMERIC:
+            out[j] = where(value == category, 1.0, value * 0.0)  # a missing code stays NaN
+        elif j < reader.moment_layout.regressor_count:
+            out[j] = where(is_rounded_zero(value), 0.0, value)
+        else:
+            out[j] = value
 
 
 @inlined
@@ -117,18 +132,18 @@ def load_row(reader: Reference[Reader], row: FloatVector, active_mask: Mask) -> 
     weight = values[moment_layout.k + moment_layout.q] if rows.has_weights else 1.0
     # A product with 0 is NaN unless the value is finite, so one sum tests the whole row.
     zero_if_finite = where(active_mask, weight * 0.0, np.nan)
-    has_regressor = full_like(active_mask, False)
+    has_regressor = full_like(active_mask, moment_layout.droppable_count == 0)
     offset = HEADER_SIZE
     for column in range(moment_layout.k + moment_layout.q):
         value = values[column]
-        if moment_layout.drops_columns and column < moment_layout.k:
+        if column < moment_layout.droppable_count:
             value += value * 0.0  # an infinity becomes NaN
             has_regressor |= value == value
         else:
             zero_if_finite += value * 0.0
         loaded[offset] = value
         offset += min(column, moment_layout.k) + 3
-    valid = (zero_if_finite + weight > 0.0) & (has_regressor | (not moment_layout.drops_columns))
+    valid = (zero_if_finite + weight > 0.0) & has_regressor
     loaded[COUNT] = where(valid, 1.0, 0.0)
     loaded[WEIGHT] = where(valid, weight, 0.0)
     loaded[VARIANCE_DIVISOR] = 0.0

@@ -30,7 +30,7 @@ def centre_loaded_row(context: Reference[WindowContext], centred: MatrixBuffer) 
         if intercept:
             value = (value - moments[offset]) - moments[offset + 1]
         centred[column] = where(valid & (value == value), value, 0.0)  # A dropped column is NaN.
-        offset += min(column, window.k) + 3
+        offset += min(column, window.moment_layout.k) + 3
     return weight
 
 

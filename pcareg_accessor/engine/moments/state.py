@@ -23,13 +23,16 @@ RESTART_HALFLIVES = 498.0
 
 
 class MomentLayout(NamedTuple):
+    """Only the first k columns have cross products: the regressors, or none for a row solver."""
+
     k: int
-    q: int
+    q: int  # the other columns
+    regressor_count: int
+    droppable_count: int  # the leading columns in which a missing value does not exclude its row
     state_size: int
     decay_rate: float  # half-lives per unit of time
     mean_differences: MatrixBuffer  # k + 1 temporaries
-    drops_columns: bool
-    is_included: MatrixBuffer  # under `drops_columns`, 1 for each regressor in this window, else 0
+    is_included: MatrixBuffer  # 1 for each regressor in this window, and 0 for a dropped one
 
 
 @inlined

@@ -3,11 +3,18 @@
 import numpy as np
 
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
+from ..compiler.jit import inlined
 from ..compiler.signatures import Reference
-from ..compiler.simd import Mask, minimum, reduce_any, where
+from ..compiler.simd import FloatVector, Mask, minimum, reduce_any, where
 from ..linalg import eigen
 from ..linalg.dense import dot
-from ..linalg.eigen import TIE_TOLERANCE, allocate_spectrum, compute_eigenpairs, compute_error_scale
+from ..linalg.eigen import (
+    TIE_TOLERANCE,
+    Spectrum,
+    allocate_spectrum,
+    compute_eigenpairs,
+    compute_error_scale,
+)
 from ..moments.correlation import (
     NORM,
     WindowCorrelation,
@@ -51,17 +58,15 @@ def solve(
     active: Mask,
     workspace: MatrixBuffer,
 ) -> None:
-    k, output_layout = window.k, window.output_layout
+    k = window.k
     scales, workspace = allocate_buffer(workspace, 1, k)
-    direction, workspace = allocate_buffer(workspace, 1, k)
     matrix, workspace = allocate_buffer(workspace, k, k)
     spectrum, workspace = allocate_spectrum(k, scales, workspace)
     factor, out_of_range = compute_column_scales(window, 0, k, options.scale, scales)
     for i in range(k):
         for j in range(i + 1):
             matrix[i, j] = window.correlation[i, j] * scales[i] * scales[j]
-    trace = dot(scales, scales, k)
-    singular = out_of_range | ~(trace > 0.0)
+    singular = out_of_range | ~(dot(scales, scales, k) > 0.0)
     active &= ~singular
     maximum_count = 0
     for t in range(window.q):
@@ -70,7 +75,27 @@ def solve(
     compute_eigenpairs(
         matrix, spectrum, maximum_count, options.variance_fraction, active, workspace
     )
+    regress_on_components(
+        window, options, outputs, spectrum, maximum_count, factor, singular, active, workspace
+    )
 
+
+@inlined
+def regress_on_components(
+    window: Reference[WindowCorrelation],
+    options: Reference[SolverOptions],
+    outputs: MatrixBuffer,
+    spectrum: Spectrum,
+    maximum_count: int,
+    factor: FloatVector,
+    singular: Mask,
+    active: Mask,
+    workspace: MatrixBuffer,
+) -> None:
+    """Write the outputs. `factor` and the spectrum's norms are from `compute_column_scales`."""
+    k, output_layout = window.k, window.output_layout
+    scales, direction = spectrum.column_norms, workspace
+    trace = dot(scales, scales, k)
     for t in range(window.q):
         outputs[t, STATUS] = where(singular, SINGULAR, OK)
         for j in range(k):

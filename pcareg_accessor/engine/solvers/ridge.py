@@ -95,7 +95,7 @@ def _build_matrix(
     trace = dot(scales, scales, k)
     included_count = constant_count = 0.0
     for j in range(k):
-        included_count += moment_layout.is_included[j] if moment_layout.drops_columns else 1.0
+        included_count += moment_layout.is_included[j]
     factor = 1.0 if scale else sqrt(included_count / trace)
     for i in range(k):
         scales[i] *= factor

@@ -19,7 +19,13 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
 from ..compiler.simd import FloatVector, Mask, full_like, maximum, minimum, reduce_any, sqrt, where
 from ..linalg import tridiagonal
-from ..linalg.dense import add_multiple, dot, factorise_correlation, solve_ldl
+from ..linalg.dense import (
+    MAXIMUM_VARIANCE_INFLATION,
+    add_multiple,
+    dot,
+    factorise_correlation,
+    solve_ldl,
+)
 from ..moments.correlation import (
     INVERSE_NORM,
     NORM,
@@ -27,7 +33,7 @@ from ..moments.correlation import (
     compute_minimum_eigenvalue_ratio,
 )
 from ..outputs import IDENTIFIED, MODEL_DF, SLOPES, STATUS
-from ..program import RefitHooks, Solver
+from ..program import Kernel, Solver
 from ..spec import NOT_UNIQUE, OK, SINGULAR, WEAK, SolverOptions
 lazy from ..inference.fieller import describe_interval
 
@@ -83,7 +89,10 @@ def solve(
         singular = window.correlation[0] == 0.0
     else:
         lower, remaining_workspace = allocate_buffer(workspace, k, k)
-        singular = factorise_correlation(window.correlation, factors, band, lower, k)
+        for j in range(k):
+            band[j] = window.correlation[j, j]
+        rank, inflation = factorise_correlation(window.correlation, band, factors, band, lower, k)
+        singular = (rank < k) | (inflation > MAXIMUM_VARIANCE_INFLATION)
         for j in range(k):
             noise_scales[j] /= maximum(maximum_noise, 1e-300)
         _compute_scaled_inverse(factors, lower, noise_scales, matrix, k)
@@ -235,8 +244,8 @@ def _solve_secular_equation(
     return unique, pole > WEAK_THRESHOLD * root, is_only_root
 
 
-def get_refit_hooks() -> RefitHooks:
-    return RefitHooks(describe_interval=describe_interval)
+def get_interval_hook() -> Kernel:
+    return describe_interval
 
 
-SOLVER = Solver(solve, get_workspace_size, estimate_cost, get_refit_hooks)
+SOLVER = Solver(solve, get_workspace_size, estimate_cost, get_interval_hook)

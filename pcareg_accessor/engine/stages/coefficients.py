@@ -11,7 +11,7 @@ from ..moments.correlation import INVERSE_NORM, MEAN, NORM, WindowCorrelation, s
 from ..moments.state import COUNT
 from ..outputs import HYPERPARAMETER, IDENTIFIED, INTERCEPT, SLOPES, STATUS
 from ..program import Stage, Workload
-from ..spec import SINGULAR, STALE, TOO_FEW_ROWS, WEAK, BufferSizes, SolverOptions
+from ..spec import LAST_SOLVED, SINGULAR, STALE, TOO_FEW_ROWS, BufferSizes, SolverOptions
 
 
 def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
@@ -73,7 +73,7 @@ def estimate_coefficients(
         norm = columns[NORM, k + t]
         status = where(shared_norms + norm >= 0.0, outputs[t, STATUS], SINGULAR)
         outputs[t, STATUS] = status = where(has_min_rows, status, TOO_FEW_ROWS)
-        norm = where(status <= WEAK, norm, np.nan)
+        norm = where(status <= LAST_SOLVED, norm, np.nan)
         intercept = columns[MEAN, k + t]
         for j in range(k):
             slope = outputs[t, SLOPES + j] * norm * columns[INVERSE_NORM, j]

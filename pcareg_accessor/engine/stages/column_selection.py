@@ -17,7 +17,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     for j in range(context.window.k):
         mean = moments[offset] + moments[offset + 1]
         context.reader.moment_layout.is_included[j] = where(mean == mean, 1.0, 0.0)
-        offset += j + 3
+        offset += min(j, context.reader.moment_layout.k) + 3
 
 
 STAGE = Stage(run_stage, get_no_workspace, estimate_cost)

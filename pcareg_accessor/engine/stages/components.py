@@ -11,7 +11,7 @@ from ..moments.correlation import MEAN, NORM, WindowCorrelation
 from ..moments.state import VARIANCE_DIVISOR
 from ..outputs import STATUS, VECTORS
 from ..program import Stage, Workload, get_no_workspace
-from ..spec import WEAK, OutputLayout, SolverOptions
+from ..spec import LAST_SOLVED, OutputLayout, SolverOptions
 
 
 def estimate_cost(workload: Workload) -> float:
@@ -21,7 +21,7 @@ def estimate_cost(workload: Workload) -> float:
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     output_layout, outputs = context.window.output_layout, context.outputs
     for t in range(context.window.q):
-        failed = outputs[t, STATUS] > WEAK
+        failed = outputs[t, STATUS] > LAST_SOLVED
         if reduce_any(failed):
             for i in range(output_layout.centres, output_layout.size):
                 outputs[t, i] = where(failed, np.nan, outputs[t, i])

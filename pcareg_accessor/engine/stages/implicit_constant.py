@@ -10,7 +10,7 @@ from ..compiler.jit import kernel
 from ..compiler.signatures import Reference, create_reference
 from ..compiler.simd import FloatVector, reduce_any, where
 from ..context import WindowContext
-from ..linalg.dense import MAXIMUM_VARIANCE_INFLATION, factorise_ldl
+from ..linalg.dense import factorise_ldl
 from ..moments.correlation import (
     INVERSE_NORM,
     MEAN,
@@ -66,11 +66,7 @@ def _compute_rank(correlation: MatrixBuffer, factors: MatrixBuffer, k: int) -> F
     for i in range(k):
         for j in range(i + 1):
             factors[i, j] = correlation[i, j]
-    factorise_ldl(factors, k, 1.0 / MAXIMUM_VARIANCE_INFLATION, 0.0)
-    rank = 0.0
-    for i in range(k):
-        rank += where(factors[i, i] > 0.0, 1.0, 0.0)
-    return rank
+    return factorise_ldl(factors, k)
 
 
 STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

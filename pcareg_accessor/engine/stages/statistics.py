@@ -24,7 +24,7 @@ from ..outputs import (
     TARGET_MEAN,
 )
 from ..program import Stage, Workload
-from ..spec import WEAK, BufferSizes
+from ..spec import LAST_SOLVED, BufferSizes
 
 
 def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
@@ -41,7 +41,7 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
     # The moments' weights decay to the newest valid row, but SSR's decay to the window's last row.
     decay_factor = exp2(-compute_age(context) * rate) if rate > 0 else 1.0
     for t in range(window.q):
-        solved = outputs[t, STATUS] <= WEAK
+        solved = outputs[t, STATUS] <= LAST_SOLVED
         outputs[t, HYPERPARAMETER] = where(solved, outputs[t, HYPERPARAMETER], np.nan)
         model_df = where(solved, outputs[t, MODEL_DF], np.nan)
         ssr = compute_residual_squares(window, t, get_subbuffer(outputs, t, SLOPES), workspace)

@@ -11,7 +11,7 @@ from ..moments.correlation import NORM
 from ..moments.state import VARIANCE_DIVISOR
 from ..outputs import EIGENVALUE, STATUS, X_EXPLAINED, X_LOADINGS, X_ROTATIONS
 from ..program import Stage, Workload
-from ..spec import WEAK, BufferSizes
+from ..spec import LAST_SOLVED, BufferSizes
 from .components import get_section, get_vector, initialise_components
 
 # This replaces a noise scale of 0 to avoid dividing by it, and is too small to change any digit.
@@ -49,7 +49,9 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
             norms[i] /= factor
             for j in range(i + 1):
                 matrix[i, j] = window.correlation[i if i < k else k + t, j] * norms[i] * norms[j]
-        eigen.compute_eigenpairs(matrix, spectrum, n + 1, np.inf, record[STATUS] <= WEAK, workspace)
+        eigen.compute_eigenpairs(
+            matrix, spectrum, n + 1, np.inf, record[STATUS] <= LAST_SOLVED, workspace
+        )
         finite_trace = 0.0
         for a in range(exact_count, n):
             finite_trace += spectrum.values[a]

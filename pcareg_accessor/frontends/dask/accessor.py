@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
 from ...windows.spec import Window
 from ..pandas.accessor import FrameAccessor
 from ..pandas.grouping import GroupKeys, GroupOptions, Levels
 from ..pandas.source import FrameSource
-from ..variables import Arguments, Input, Methods
+from ..variables import Arguments, Methods
 from .expressions import Frame, have_same_rows, is_column
 from .lazy_call import LazyCall
 from .results import LazyEvaluator
@@ -68,10 +69,16 @@ class DaskSource(FrameSource):
                     "The rows of a Dask DataFrame have no fixed positions, so it takes no array of "
                     "values. Pass a Series that is indexed by time, or assign a column and name it."
                 )
+            for term, encoding in item.encodings.items():
+                if UNKNOWN_CATEGORIES in encoding.categories:
+                    raise ValueError(
+                        f"The categories of {term!r} are unknown until it is computed, and they "
+                        "label the result. Call .categorize(), or convert it to a pd.CategoricalDtype."
+                    )
             collection = collections.get(id(item.data))
             if isinstance(collection, dd.Series) and have_same_rows(rows, collection):
                 frame = frame.assign(**{(label := f"pcareg input {position}"): collection})
-                inputs.append(Input(item.terms, [label]))
+                inputs.append(item._replace(labels=[label], data=None))
                 continue
             if collection is not None:
                 lazy_inputs[position] = collection.copy()

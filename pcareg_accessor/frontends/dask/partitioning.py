@@ -17,6 +17,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from ...estimation.ragged import REFERENCE_ROW_COUNT
 from ...windows.row_order import RowOrder
 from ...windows.schedule import compute_window_bounds, find_earlier_rows
 from ...windows.times import format_time
@@ -84,7 +85,9 @@ def _extract_overlap(call: PartitionedCall, lag: int | None, *frames: pd.DataFra
         selected = row_order.sort(row_order.labels.isin(window.calendar_selection.index))
         needed = int(np.flatnonzero(selected[: needed + 1]).max(initial=0))
     bounds = compute_window_bounds(row_order, replace(window, indexer=window.indexer.widen()))
-    rows = np.arange(bounds.start[needed], len(frame), dtype=np.int32)
+    first = bounds.start[needed] - REFERENCE_ROW_COUNT * call.methods.drops_columns
+    # Whole times are kept, since a row counts differently if another one shares its time.
+    rows = np.arange(row_order.time_starts[max(first, 0)], len(frame), dtype=np.int32)
     return frame.take(row_order.get_input_rows(rows))
 
 

@@ -128,6 +128,9 @@ class PartitionedCall:
         columns = pd.Index(self.variables.list_own_labels(), tupleize_cols=False).unique()
         ones = np.broadcast_to(1.0, (len(index), len(columns)))
         table = pd.DataFrame(ones, index, columns, copy=False)
+        for item in (each for each in self.variables.inputs if each.data is None):
+            for term, encoding in item.encodings.items():
+                table[item.labels[item.terms.index(term)]] = encoding.categories[0]
         if all(each.has_row_numbers for each in labelled):  # as a column of dates implies
             table[_DATE_COLUMN] = pd.Timestamp(0)
         call, times = self, self.find_times(table)

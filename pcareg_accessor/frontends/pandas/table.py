@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 
 from ...engine.spec import FloatArray
 from ...validation import build_key_error
-from ..table import Field, Table, could_be_time
+from ..table import Converter, Field, Table, could_be_time
 
 _NUMERIC_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TEXT_ADVICE = (
@@ -39,16 +39,25 @@ class FrameTable(Table):
     def list_columns(self) -> list[Hashable]:
         return list(self.frame.columns.tolist())
 
-    def read_columns(self, labels: Sequence[Hashable], argument: str) -> list[Field]:
-        frame, fields = self.frame, []
+    def _get_values(self, label: Hashable, argument: str) -> np.ndarray | ExtensionArray:
+        """A Series for each column would take a quarter of a small call."""
+        return self.frame._get_column_array(_get_column_index(self.frame.columns, label, argument))  # type: ignore[operator, no-any-return]
+
+    def list_dtypes(self, labels: Sequence[Hashable], argument: str) -> list[object]:
+        if len(labels) <= _MAXIMUM_SINGLE_READS:
+            return [self._get_values(label, argument).dtype for label in labels]
+        dtypes = self.frame.dtypes.tolist()
+        return [dtypes[i] for i in _get_column_indices(self.frame.columns, labels, argument)]
+
+    def read_columns(
+        self, labels: Sequence[Hashable], argument: str, convert: Converter | None = None
+    ) -> list[Field]:
+        frame, convert = self.frame, convert or convert_to_floats
         if len(labels) > _MAXIMUM_SINGLE_READS:
             block = _read_block(frame, _get_column_indices(frame.columns, labels, argument))
             if block is not None:
                 return [Field(labels, block)]
-        for label in labels:  # a Series for each column would take a quarter of a small call
-            values = frame._get_column_array(_get_column_index(frame.columns, label, argument))  # type: ignore[operator]
-            fields.append(Field([label], convert_to_floats(values, label)[np.newaxis]))
-        return fields
+        return [Field([c], convert(self._get_values(c, argument), c)[np.newaxis]) for c in labels]
 
     def read_labels(
         self, label: Hashable, argument: str, pool_sizes: Mapping[Hashable, int] = frozendict()
@@ -74,10 +83,16 @@ class SeriesTable(Table):
     def list_columns(self) -> list[Hashable]:
         return [self._label]
 
-    def read_columns(self, labels: Sequence[Hashable], argument: str) -> list[Field]:
+    def list_dtypes(self, labels: Sequence[Hashable], argument: str) -> list[object]:
+        return [self._series.dtype] * len(labels)
+
+    def read_columns(
+        self, labels: Sequence[Hashable], argument: str, convert: Converter | None = None
+    ) -> list[Field]:
         if unknown := [label for label in labels if label not in (self._label,)]:
             raise build_key_error(argument, unknown[0], "the Series' name", [self._label])
-        return [Field(labels, convert_to_floats(self._series._values, self._label)[np.newaxis])]
+        values = (convert or convert_to_floats)(self._series._values, self._label)
+        return [Field(labels, values[np.newaxis])]
 
     def read_labels(
         self, label: Hashable, argument: str, pool_sizes: Mapping[Hashable, int] = frozendict()
@@ -141,7 +156,8 @@ def convert_to_floats(values: np.ndarray | ExtensionArray, label: Hashable) -> F
     example = (unreadable if len(unreadable) else present).iloc[0]
     advice = (
         "Convert it with pd.to_numeric, or omit it by naming y and x. A column of dates goes in "
-        "on= or the index, and one of tickers in groupby."
+        "on= or the index, and one of tickers in groupby. For an indicator of each value, convert "
+        'it with .astype("category") and name it in x.'
     )
     if isinstance(example, str):
         advice = next(

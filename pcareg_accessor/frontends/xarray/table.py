@@ -9,7 +9,7 @@ import xarray as xr
 
 from ...validation import build_key_error, format_labels
 from ..pandas.table import convert_to_floats
-from ..table import Field, Table, could_be_time
+from ..table import Converter, Field, Table, could_be_time
 
 type AnyVariable = xr.Variable
 
@@ -48,16 +48,25 @@ class XarrayTable(Table):
             raise build_key_error(argument, name, "a variable", self.variables)
         return self.variables[name]
 
-    def read_columns(self, labels: Sequence[Hashable], argument: str) -> list[Field]:
+    def list_dtypes(self, labels: Sequence[Hashable], argument: str) -> list[object]:
+        return [self._get_variable(label, argument).dtype for label in labels]
+
+    def read_columns(
+        self, labels: Sequence[Hashable], argument: str, convert: Converter | None = None
+    ) -> list[Field]:
         fields = []
         for label in labels:
             variable = self._get_variable(label, argument)
             dims, has_rows = variable.dims, self.dim in variable.dims
-            if isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "fiub":
+            if (
+                not convert
+                and isinstance(variable.dtype, np.dtype)
+                and variable.dtype.kind in "fiub"
+            ):
                 values = variable.data if variable.chunks else variable.values
                 values = values if values.dtype == np.float64 else values.astype(np.float64)
             else:
-                values = convert_to_floats(variable.values.ravel(), label)
+                values = (convert or convert_to_floats)(variable.values.ravel(), label)
                 values = values.reshape(variable.shape)
             if not has_rows:
                 values = values[..., np.newaxis]

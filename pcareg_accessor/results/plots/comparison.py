@@ -179,7 +179,9 @@ class ComparisonPlots:
         """Return cumulative sums as (method, time), over the rows that the scores cover."""
         ols, groups = self._methods[0], self._problem.schedule.row_order.groups
         errors = [
-            prediction.evaluate_rows(m.estimates, prediction.compute_residuals, m.scored_rows)
+            prediction.evaluate_rows(
+                m.estimates, m.predictor.compute_residuals, m.scored_rows, m.predictor.outputs
+            )
             for m in self._methods
         ]
         mean_errors = prediction.evaluate_rows(

@@ -79,8 +79,6 @@ class FitPlots:
         'coefficient'
         """
         estimates, color = self._estimates, self._estimator.color
-        if not self._estimator.has_target:
-            return self.explained(target=target, group=group, ax=ax, figsize=figsize, **coords)
         selection = Selection(estimates.problem, target, group, coords)
         times, has_many = selection.times, len(selection.names) > style.MAXIMUM_LINES
         if bands and has_many:
@@ -389,3 +387,9 @@ class FitPlots:
         return geometry.draw_covariance(
             geometry.GeometryData(self._estimates, "plot.covariance()"), ax
         )
+
+
+class DecompositionPlots(FitPlots):
+    """The plots of a `PCAFit`, which has no coefficients."""
+
+    __call__ = FitPlots.explained  # type: ignore[assignment]
