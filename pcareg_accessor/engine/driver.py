@@ -13,6 +13,7 @@ from .moments.reader import BRANCHING_FACTOR, COLUMN_COUNT, LEVELS, NUMERIC, Row
 from .moments.state import get_state_size
 from .planner import Plan
 from .program import Program
+from .rounding import remove_residues
 from .scans import FIRST_LENGTH, RUN_SIZE
 from .spec import OK, STATUS_COUNT, Bounds, FloatArray, IndexArray, OffsetArray, Result, StatusArray
 from .stages import block_table
@@ -54,12 +55,21 @@ def run_engine(data: Data, bounds: Bounds, program: Program) -> Result:
 
 
 def _run_pass(data: Data, bounds: Bounds, program: Program) -> Result:
+    """Testing every value for residues would slow all passes, so the rare one runs twice."""
+    result, may_have_residues = _fit_windows(data, bounds, program)
+    if may_have_residues and (cleaned := remove_residues(data)) is not None:
+        del result
+        return _fit_windows(cleaned, bounds, program)[0]
+    return result
+
+
+def _fit_windows(data: Data, bounds: Bounds, program: Program) -> tuple[Result, bool]:
     shape, window_count = data.shape, len(bounds.start)
     result_shape = shape[0], 1 if program.first_target_only else shape[1], window_count
     values = np.empty((len(program.fields), *result_shape))
     statuses = np.empty(result_shape, np.int8) if program.with_statuses else None
     if not (fit_count := shape[0] * shape[1] * window_count):
-        return Result(values, statuses, [0] * STATUS_COUNT)
+        return Result(values, statuses, [0] * STATUS_COUNT), False
     panel_groups = jobs.group_panels(data, program.options.joint)
     group_count = shape[0] if panel_groups is None else int(panel_groups.max()) + 1
     # Two windows are sampled, since either may be the short first window of a group.
@@ -77,9 +87,9 @@ def _run_pass(data: Data, bounds: Bounds, program: Program) -> Result:
     destination = Destination(
         indices, program.fields, values, _NO_STATUSES if statuses is None else statuses
     )
-    counts = _run_plan(plan, data, bounds, table, tasks, destination, "windows").tolist()
+    counts, may_have_residues = _run_plan(plan, data, bounds, table, tasks, destination, "windows")
     counts[OK] = fit_count - sum(counts)
-    return Result(values, statuses, counts)
+    return Result(values, statuses, counts), may_have_residues
 
 
 class _BlockTable(NamedTuple):
@@ -160,8 +170,8 @@ def _run_plan(
     tasks: jobs.Tasks,
     destination: Destination,
     description: str | None = None,
-) -> OffsetArray:
-    """Fill the `destination`, and return the count of each status but OK."""
+) -> tuple[list[int], bool]:
+    """Fill the `destination`. Return the count of each status but OK, and the kernel's result."""
     options, functions = plan.workload.options, (stage.prepare_indices for stage in plan.stages)
     stage_indices = [prepare(data, bounds, options) for prepare in functions if prepare]
     first, second, third = stage_indices + [_NO_STAGE_INDICES] * (3 - len(stage_indices))
@@ -172,18 +182,18 @@ def _run_plan(
     inputs = data, _describe_rows(data, bounds, table, plan.workload.target_count)
     workspaces: dict[int, workspace.Workspace] = {}
 
-    def run_task(task_jobs: IndexArray) -> OffsetArray:
+    def run_task(task_jobs: IndexArray) -> tuple[OffsetArray, object]:
         if (thread := threading.get_ident()) not in workspaces:
             workspaces[thread] = workspace.acquire_workspace(plan.workspace_size)
         task = kernel.Task(task_jobs, np.zeros(STATUS_COUNT, np.int64), get_cancellation_flag())
         address = workspaces[thread].address
-        plan.run_jobs(inputs[1], windows, destination, plan.compiled, task, address)
-        return task.status_counts
+        flag = plan.run_jobs(inputs[1], windows, destination, plan.compiled, task, address)
+        return task.status_counts, flag
 
     if tasks.seconds < planner.MINIMUM_THREADED_SECONDS:
-        counts = list(map(run_task, tasks.jobs))
+        results = list(map(run_task, tasks.jobs))
     else:
-        counts = run_tasks(
+        results = run_tasks(
             run_task,
             tasks.jobs,
             description,
@@ -192,4 +202,5 @@ def _run_plan(
         )
     for used in workspaces.values():
         workspace.release_workspace(used)
-    return sum(counts[1:], counts[0])
+    counts, flags = zip(*results, strict=True)
+    return sum(counts[1:], counts[0]).tolist(), any(flags)

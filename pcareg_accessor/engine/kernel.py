@@ -97,8 +97,8 @@ def run_jobs(
     program: CompiledProgram,
     task: Task,
     workspace: MatrixBuffer,
-) -> None:
-    """Fit the jobs one tile at a time. A tile has a job in each lane."""
+) -> bool:
+    """Fit the jobs one tile at a time, with a job in each lane. Return ``may_have_residues``."""
     sizes, width = program.sizes, get_width(workspace)
     k, q = program.regressor_count, (task.jobs.shape[1] - PANEL) // 2
     product_count, other_count = program.product_count, k + q - program.product_count
@@ -128,6 +128,7 @@ def run_jobs(
         decay_rate=1 / rows.halflife,
         mean_differences=differences,
         is_included=is_included,
+        may_have_residues=False,
     )
     moment_layout = create_reference(layout, unused)
     series = get_subbuffer(job, 0, PANEL)
@@ -177,7 +178,7 @@ def run_jobs(
         pending_count = 0
         for step in range(context.step_count):
             if task.cancelled[0]:
-                return
+                return False
             context.step = step
             fit_window(context, aggregator, compiled, bounds, workspace)
             count_statuses(context, job, task.status_counts)
@@ -186,6 +187,7 @@ def run_jobs(
             if pending_count == sizes.write_interval or step == context.step_count - 1:
                 write_outputs(result, tile, job, pending, step + 1 - pending_count, pending_count)
                 pending_count = 0
+    return moment_layout.may_have_residues
 
 
 @kernel

@@ -64,7 +64,7 @@ def build_plan(
         program.output_layout,
         len(program.fields),
     )
-    variant = choose_variant(workload)
+    variant = KernelVariant(1) if program.options.row_capacity else choose_variant(workload)
     step_seconds = estimate_step_seconds(workload, program.stages, variant.width)
     sizes = _choose_buffer_sizes(shape, window_count, workload, variant.width, step_seconds)
     return compile_plan(shape, workload, program.stages, variant, sizes)
@@ -76,8 +76,6 @@ def choose_variant(workload: Workload) -> KernelVariant:
     A solver that does many operations for each matrix entry gains from lanes for longer.
     """
     k = workload.regressor_count
-    if workload.options.row_capacity:  # the Gram matrix is vectorised along the rows' entries
-        return KernelVariant(1)
     if k == 1:  # with k a constant, the few moments stay in registers
         return KernelVariant(16 if HAS_AVX512 else 8, k=1)
     if k < 24:
@@ -118,7 +116,7 @@ def _choose_buffer_sizes(
     block_length = max(32, 1 << (table_bytes // BLOCK_TABLE_BYTES).bit_length())
     depth = min(max(stack_capacity, 6), MAXIMUM_STACK_DEPTH)
     steps = max(MAXIMUM_STACK_DEPTH, 8 * block_length)
-    if workload.options.row_capacity:  # each window reads all of its rows, so long runs save little
+    if workload.options.row_capacity:  # a window costs more than starting a run does
         depth = steps = ROW_SOLVER_STEPS
     # A pass with few jobs gets shorter runs, to fill one tile, or two if it is worth threads.
     jobs_per_run = math.ceil(shape[0] * shape[1] / q)

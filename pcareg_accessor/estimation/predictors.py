@@ -7,10 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from ..engine.data import find_finite_targets, is_valid_weight, replace_infinities
+from ..engine.rounding import is_rounded_zero
 from ..engine.spec import BoolArray, Bounds, FloatArray
 from .estimates import Estimates
 from .executors import RowMapping, Rows
-lazy from ..engine.moments.rounding import is_rounded_zero
 
 
 def read_targets(rows: Rows) -> FloatArray:

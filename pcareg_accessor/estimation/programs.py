@@ -23,7 +23,8 @@ lazy from ..engine.stages import (
     window_rows,
 )
 
-MINIMUM_ROW_SOLVER_COLUMNS = 128  # with fewer, the lanes of the general solver are faster
+# A row solver is the faster from this many regressors, up to this many rows for each of them.
+_ROW_SOLVER_REGRESSORS, _ROW_SOLVER_RATIO = 64, 0.6
 
 
 class Model(NamedTuple):
@@ -54,9 +55,9 @@ def create_model(problem: Problem, estimator: Estimator) -> Model:
     expires = schedule.window is not None and schedule.window.expires
     resolved = estimator.resolve_labels(regressors)
     row_capacity = 0
-    if len(regressors) >= MINIMUM_ROW_SOLVER_COLUMNS and estimator.get_row_solver():
+    if len(regressors) >= _ROW_SOLVER_REGRESSORS and estimator.get_row_solver():
         longest = int((schedule.bounds.end - schedule.bounds.start).max(initial=0))
-        row_capacity = longest if longest < len(regressors) else 0
+        row_capacity = longest if longest <= _ROW_SOLVER_RATIO * len(regressors) else 0
     return Model(resolved, len(regressors), min_rows, schedule.horizon, expires, row_capacity)
 
 

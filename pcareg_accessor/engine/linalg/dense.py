@@ -39,24 +39,6 @@ def multiply_symmetric(
         out[i], out[i + 1] = first, second
 
 
-@reassociated
-def compute_gram_matrix(rows: MatrixBuffer, n: int, length: int, out: MatrixBuffer) -> None:
-    """Write the products of `n` rows with each other, in blocks of 4 × 2 that stay in registers."""
-    for i0 in range(0, n, 4):
-        i1, i2, i3 = min(i0 + 1, n - 1), min(i0 + 2, n - 1), min(i0 + 3, n - 1)
-        for j0 in range(0, i3 + 1, 2):
-            j1 = min(j0 + 1, n - 1)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
-            for c in range(length):
-                a, b = rows[j0, c], rows[j1, c]
-                a0, b0 = a0 + a * rows[i0, c], b0 + b * rows[i0, c]
-                a1, b1 = a1 + a * rows[i1, c], b1 + b * rows[i1, c]
-                a2, b2 = a2 + a * rows[i2, c], b2 + b * rows[i2, c]
-                a3, b3 = a3 + a * rows[i3, c], b3 + b * rows[i3, c]
-            out[i0, j0], out[i1, j0], out[i2, j0], out[i3, j0] = a0, a1, a2, a3
-            out[i0, j1], out[i1, j1], out[i2, j1], out[i3, j1] = b0, b1, b2, b3
-
-
 @kernel
 def factorise_ldl(matrix: MatrixBuffer, n: int) -> FloatVector:
     """Overwrite with L below the diagonal and 1/D on it, where the matrix is L D Lᵀ.

@@ -10,7 +10,8 @@ from ..compiler.buffers import MatrixBuffer, get_subbuffer
 from ..compiler.jit import kernel
 from ..compiler.simd import FloatVector, Mask, reduce_any, sqrt
 from . import tridiagonal
-from .dense import add_multiple, dot, multiply_symmetric
+from .blocked import multiply_large_symmetric, subtract_projections
+from .dense import add_multiple, dot
 from .tridiagonal import DIAGONAL, SUBDIAGONAL
 
 _CHECK_INTERVAL = 6  # the number of steps between tests for convergence
@@ -70,7 +71,7 @@ def _extend_sequence(
 ) -> None:
     for i in range(first, end):
         vector, product = get_subbuffer(basis, i, 0), get_subbuffer(basis, i + 1, 0)
-        multiply_symmetric(matrix, vector, product, n)
+        multiply_large_symmetric(matrix, vector, product, n)
         band[DIAGONAL, i] = dot(vector, product, n)
         add_multiple(product, -band[DIAGONAL, i], vector, n)
         add_multiple(product, -band[SUBDIAGONAL, i], get_subbuffer(basis, max(i - 1, 0), 0), n)
@@ -83,9 +84,7 @@ def _orthonormalise_row(basis: MatrixBuffer, n: int, index: int) -> FloatVector:
     vector = get_subbuffer(basis, index, 0)
     squares = dot(vector, vector, n)
     for _ in range(3):
-        for i in range(index):
-            earlier = get_subbuffer(basis, i, 0)
-            add_multiple(vector, -dot(vector, earlier, n), earlier, n)
+        subtract_projections(vector, basis, index, n)
         previous, squares = squares, dot(vector, vector, n)
         if not reduce_any(squares < 0.25 * previous):
             break

@@ -7,10 +7,10 @@ import numpy as np
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
-from ..compiler.simd import FloatVector, Mask, maximum, minimum, sqrt, where
+from ..compiler.simd import FloatVector, Mask, maximum, minimum, reduce_any, sqrt, where
 from ..linalg.dense import dot, multiply_symmetric
+from ..rounding import MAXIMUM_RELATIVE_DEVIATION, ROUNDING_ERROR
 from ..spec import OutputLayout
-from .rounding import is_rounded_constant
 from .state import HEADER_SIZE, VARIANCE_DIVISOR, WEIGHT, MomentLayout
 
 # These index the rows of `WindowCorrelation.columns`. NORM is the root of the sum of squares, or
@@ -29,8 +29,7 @@ class WindowCorrelation(NamedTuple):
     moments: MatrixBuffer
     output_layout: Reference[OutputLayout]
     moment_layout: Reference[MomentLayout]
-    rows: MatrixBuffer  # from the `window_rows` stage: centred values, and the root of the weight
-    row_count: int
+    rows: MatrixBuffer  # from the `window_rows` stage: k values and a weight, which may be 0
 
 
 def get_correlation_size(k: int, q: int) -> int:
@@ -50,7 +49,7 @@ def allocate_correlation(
     correlation, workspace = allocate_buffer(workspace, k + q, k + 1)
     columns, workspace = allocate_buffer(workspace, COLUMN_STATISTIC_COUNT, k + q)
     window = WindowCorrelation(
-        k, q, correlation, columns, moments, output_layout, moment_layout, moments, 0
+        k, q, correlation, columns, moments, output_layout, moment_layout, moments
     )
     return window, workspace
 
@@ -58,19 +57,16 @@ def allocate_correlation(
 @kernel
 def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -> None:
     k, moments, columns, correlation = window.k, window.moments, window.columns, window.correlation
-    offset = HEADER_SIZE
+    offset, rounding_squares = HEADER_SIZE, 2 * ROUNDING_ERROR**2 * moments[VARIANCE_DIVISOR]
     for column in range(k + window.q):
         earlier_count = min(column, window.moment_layout.k)
-        shift, squares = moments[offset + 1], moments[offset + 2 + earlier_count]
-        if column < k and window.moment_layout.decay_rate > 0:
-            # The rows on which it last differed, as an event dummy did, have decayed to underflow.
-            has_decayed = (squares <= _MINIMUM_SQUARES) & (abs(shift) < 1e10 * _MINIMUM_SQUARES)
-            shift, squares = where(has_decayed, 0.0, shift), where(has_decayed, 0.0, squares)
-        columns[MEAN, column] = mean = moments[offset] + shift
-        varies = shift != 0.0
-        if column < k:
-            is_constant = is_rounded_constant(mean, squares, moments[VARIANCE_DIVISOR])
-            squares, varies = where(is_constant, 0.0, squares), varies & ~is_constant
+        anchor, shift = moments[offset], moments[offset + 1]
+        mean, squares, varies = anchor + shift, moments[offset + 2 + earlier_count], shift != 0.0
+        if column < k and reduce_any(squares < rounding_squares * (1.0 + mean * mean)):
+            is_constant = _is_constant_to_rounding(window, mean, shift, squares)
+            mean, squares = where(is_constant, anchor, mean), where(is_constant, 0.0, squares)
+            varies &= ~is_constant
+        columns[MEAN, column] = mean
         weighted_sum = moments[WEIGHT] * mean
         if not intercept:
             squares += weighted_sum * mean
@@ -88,6 +84,26 @@ def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -
         offset += earlier_count + 3
     if window.moment_layout.droppable_count:
         _clear_dropped_columns(window)
+
+
+@kernel
+def _is_constant_to_rounding(
+    window: Reference[WindowCorrelation],
+    mean: FloatVector,
+    shift: FloatVector,
+    squares: FloatVector,
+) -> Mask:
+    """Test a regressor of small variance. `shift` is its mean minus its anchor."""
+    size, variance = abs(mean), squares / window.moments[VARIANCE_DIVISOR]
+    # Moments cannot tell residues about 0 from data in tiny units, so the driver tests the values.
+    if reduce_any(
+        (size <= ROUNDING_ERROR) & (variance > 0.0) & (variance <= 2 * ROUNDING_ERROR**2)
+    ):
+        window.moment_layout.may_have_residues = True
+    limit = minimum(ROUNDING_ERROR * maximum(size, 1.0), MAXIMUM_RELATIVE_DEVIATION * size)
+    # The rows on which it last differed, as an event dummy did, may have decayed to underflow.
+    has_decayed = (squares <= _MINIMUM_SQUARES) & (abs(shift) < 1e10 * _MINIMUM_SQUARES)
+    return (variance < limit * limit) | (has_decayed & (window.moment_layout.decay_rate > 0))
 
 
 @kernel

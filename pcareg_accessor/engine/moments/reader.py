@@ -9,7 +9,6 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference, indirect
 from ..compiler.simd import FloatVector, Mask, floor, full_like, reduce_any, reduce_maximum, where
 from ..spec import FloatArray, IndexArray, OffsetArray
-from .rounding import is_rounded_zero
 from .state import (
     COUNT,
     HEADER_SIZE,
@@ -97,24 +96,32 @@ def locate_columns(reader: Reference[Reader]) -> None:
 @kernel
 def gather_row(reader: Reference[Reader], row: FloatVector, out: MatrixBuffer) -> None:
     """Write a sorted row's regressors, targets and any weight."""
-    rows, columns = reader.rows, reader.columns
+    rows = reader.rows
     index = gather(rows.order, (row,)) if rows.order.size else row
     time = floor(index / rows.member_count) if rows.member_count > 1 else index
     member = index - time * rows.member_count
+    column_count = reader.moment_layout.k + reader.moment_layout.q + rows.has_weights
+    if not rows.categories.size:
+        for j in range(column_count):
+            out[j] = _load_column(reader, j, time, member)
+        return
     value = index
-    for j in range(reader.moment_layout.k + reader.moment_layout.q + rows.has_weights):
-        category = rows.categories[j] if rows.categories.size else NUMERIC
+    for j in range(column_count):
+        category = rows.categories[j]
         if category <= 0:  # the indicators of a categorical column all read its code
-            address = columns[j, FIRST_VALUE] + time * columns[j, TIME_STEP]
-            if rows.member_count > 1:
-                address += member * columns[j, MEMBER_STEP]
-            value = load_floats(address)
-        if category != NUMERIC:
-            out[j] = where(value == category, 1.0, value * 0.0)  # a missing code stays NaN
-        elif j < reader.moment_layout.regressor_count:
-            out[j] = where(is_rounded_zero(value), 0.0, value)
-        else:
-            out[j] = value
+            value = _load_column(reader, j, time, member)
+        # A missing code stays NaN.
+        out[j] = value if category == NUMERIC else where(value == category, 1.0, value * 0.0)
+
+
+@inlined
+def _load_column(
+    reader: Reference[Reader], j: int, time: FloatVector, member: FloatVector
+) -> FloatVector:
+    address = reader.columns[j, FIRST_VALUE] + time * reader.columns[j, TIME_STEP]
+    if reader.rows.member_count > 1:
+        address += member * reader.columns[j, MEMBER_STEP]
+    return load_floats(address)
 
 
 @inlined

@@ -13,25 +13,31 @@ from .state import COUNT, HEADER_SIZE, NEWEST_TIME, WEIGHT
 NEARLY_EXACT = 1e-8
 
 
+@inlined
+def apply_decay(
+    context: Reference[WindowContext], weight: FloatVector, time: FloatVector
+) -> FloatVector:
+    """Return the weight in the window of a row at `time`. An invalid row's stays 0."""
+    rate = context.reader.moment_layout.decay_rate
+    if rate == 0:
+        return weight
+    decay_factor = exp2((time - context.window.moments[NEWEST_TIME]) * rate)
+    return where(weight > 0.0, weight * decay_factor, 0.0)
+
+
 @kernel
 def centre_loaded_row(context: Reference[WindowContext], centred: MatrixBuffer) -> FloatVector:
     """Write the loaded row minus the means, and return its weight. Both are 0 if it is invalid."""
     window, loaded = context.window, context.reader.loaded
-    rate = context.reader.moment_layout.decay_rate
-    moments, intercept = window.moments, context.options.intercept
-    valid, weight = loaded[COUNT] > 0.0, loaded[WEIGHT]
-    if rate > 0:
-        weight = where(
-            valid, weight * exp2((loaded[NEWEST_TIME] - moments[NEWEST_TIME]) * rate), 0.0
-        )
+    moments, intercept, valid = window.moments, context.options.intercept, loaded[COUNT] > 0.0
     offset = HEADER_SIZE
     for column in range(window.k + window.q):
         value = loaded[offset]
         if intercept:
             value = (value - moments[offset]) - moments[offset + 1]
         centred[column] = where(valid & (value == value), value, 0.0)  # A dropped column is NaN.
-        offset += min(column, window.moment_layout.k) + 3
-    return weight
+        offset += min(column, window.k) + 3
+    return apply_decay(context, loaded[WEIGHT], loaded[NEWEST_TIME])
 
 
 @inlined

@@ -3,10 +3,9 @@
 from ..compiler.buffers import get_subbuffer
 from ..compiler.jit import inlined
 from ..compiler.signatures import Reference
-from ..compiler.simd import FloatVector, minimum, reduce_maximum, where
+from ..compiler.simd import FloatVector, minimum, reduce_maximum
 from ..compiler.transpose import BLOCK_LENGTH, load_block
 from .reader import FIRST_VALUE, Reader, gather_row
-from .rounding import is_rounded_zero
 
 
 @inlined
@@ -21,10 +20,6 @@ def fill_row_cache(reader: Reference[Reader], origin: FloatVector, row_count: in
             addresses = reader.columns[column, FIRST_VALUE] + 8.0 * origin
             for i in range(0, copied_count, BLOCK_LENGTH):
                 load_block(addresses, i, get_subbuffer(reader.cache, 1 + i, column))
-        for i in range(1, 1 + copied_count):
-            for j in range(reader.moment_layout.k):
-                value = reader.cache[i, j]
-                reader.cache[i, j] = where(is_rounded_zero(value), 0.0, value)
     for i in range(copied_count, row_count):
         row = minimum(origin + i, rows.row_count - 1.0)
         gather_row(reader, row, get_subbuffer(reader.cache, 1 + i, 0))

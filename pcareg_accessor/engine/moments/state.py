@@ -33,6 +33,7 @@ class MomentLayout(NamedTuple):
     decay_rate: float  # half-lives per unit of time
     mean_differences: MatrixBuffer  # k + 1 temporaries
     is_included: MatrixBuffer  # 1 for each regressor in this window, and 0 for a dropped one
+    may_have_residues: bool  # set once a regressor is within rounding error of 0 in some window
 
 
 @inlined

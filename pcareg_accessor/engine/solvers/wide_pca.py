@@ -1,17 +1,20 @@
 """PCA of a window that has fewer rows than columns, from the Gram matrix of its rows.
 
 With Z the weighted and scaled rows, Z Zᵀ has the nonzero eigenvalues of Zᵀ Z, and each of its
-eigenvectors u gives the loadings Zᵀ u. It needs the `window_rows` stage, and no cross products.
+eigenvectors u gives the loadings Zᵀ u. It needs the `window_rows` stage, and has one lane.
 """
+
+from typing import NamedTuple
 
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import kernel
 from ..compiler.signatures import Reference
-from ..compiler.simd import FloatVector, Mask, reduce_any, sqrt, where
+from ..compiler.simd import FloatVector, Mask, reduce_any, reduce_maximum, sqrt, where
 from ..linalg import eigen
-from ..linalg.dense import add_multiple, compute_gram_matrix, dot
+from ..linalg.blocked import combine_rows, compute_gram_matrix
+from ..linalg.dense import dot
 from ..linalg.eigen import Spectrum, allocate_spectrum, compute_eigenpairs, orient_vector
-from ..moments.correlation import INVERSE_NORM, WindowCorrelation, compute_column_scales
+from ..moments.correlation import INVERSE_NORM, MEAN, WindowCorrelation, compute_column_scales
 from ..program import Solver
 from ..spec import SolverOptions
 from .pcr import regress_on_components
@@ -21,12 +24,21 @@ from .pcr import regress_on_components
 _MINIMUM_EIGENVALUE_RATIO = 1e-4
 
 
+class _PackedRows(NamedTuple):
+    """Z, on the valid rows and the columns that vary."""
+
+    values: MatrixBuffer
+    row_count: int
+    column_count: int
+    column_norms: MatrixBuffer
+
+
 def get_workspace_size(k: int, q: int, options: SolverOptions) -> int:
-    return k * (2 * k + options.row_capacity + 4) + 1 + eigen.get_workspace_size(k)
+    return k * (2 * k + 2 * options.row_capacity + 7) + 1 + eigen.get_workspace_size(k)
 
 
 def estimate_cost(k: int, q: int, options: SolverOptions) -> float:
-    return options.row_capacity**2 * (k // 2 + 200)
+    return options.row_capacity**2 * (k // 4 + 200)
 
 
 def solve(
@@ -38,20 +50,19 @@ def solve(
 ) -> None:
     k, count = window.k, options.component_count
     scales, workspace = allocate_buffer(workspace, 1, k)
-    norms, workspace = allocate_buffer(workspace, 1, k)
     spectrum, workspace = allocate_spectrum(k, scales, workspace)
     factor, out_of_range = compute_column_scales(window, 0, k, options.scale, scales)
     trace = dot(scales, scales, k)
     singular = out_of_range | ~(trace > 0.0)
     active &= ~singular
     if reduce_any(active):
-        column_count = _scale_rows(window, scales, norms, workspace)
-        packed = Spectrum(column_count, norms, spectrum.values, spectrum.vectors)
-        if not _decompose_rows(window, options, packed, trace, active, workspace):
-            _decompose_columns(window, options, packed, active, workspace)
-        for a in range(min(count, column_count)):
+        rows, workspace = _pack_rows(window, options.row_capacity, scales, workspace)
+        packed = Spectrum(rows.column_count, rows.column_norms, spectrum.values, spectrum.vectors)
+        if not _decompose_rows(rows, options, packed, trace, active, workspace):
+            _decompose_columns(rows, options, packed, active, workspace)
+        for a in range(min(count, packed.n)):
             if reduce_any(spectrum.values[a] > 0.0):
-                _unpack_vector(get_subbuffer(spectrum.vectors, a, 0), scales, k, column_count)
+                _unpack_vector(get_subbuffer(spectrum.vectors, a, 0), scales, k, packed.n)
     for j in range(k):
         window.correlation[k, j] = 0.0  # PCA is solved as a regression of zeros
     regress_on_components(
@@ -60,30 +71,36 @@ def solve(
 
 
 @kernel
-def _scale_rows(
+def _pack_rows(
     window: Reference[WindowCorrelation],
+    capacity: int,
     scales: MatrixBuffer,
-    norms: MatrixBuffer,
-    factors: MatrixBuffer,
-) -> int:
-    """Convert the rows to Z, packed to the columns that vary. Write their norms, and count them."""
-    k, column_count = window.k, 0
+    workspace: MatrixBuffer,
+) -> tuple[_PackedRows, MatrixBuffer]:
+    k, row_count, column_count = window.k, 0, 0
+    norms, workspace = allocate_buffer(workspace, 1, k)
+    sources, workspace = allocate_buffer(workspace, k, 3)
     for j in range(k):
-        factors[j] = scales[j] * window.columns[INVERSE_NORM, j]
-        norms[column_count] = scales[j]
-        column_count += int(reduce_any(scales[j] > 0.0))
-    for i in range(window.row_count):
-        row, position = get_subbuffer(window.rows, i, 0), 0
-        root_weight = row[k + window.q]
-        for j in range(k):
-            row[position] = row[j] * root_weight * factors[j]
-            position += int(reduce_any(scales[j] > 0.0))
-    return column_count
+        if reduce_any(scales[j] > 0.0):
+            norms[column_count], sources[column_count, 0] = scales[j], j
+            sources[column_count, 1] = window.columns[MEAN, j]
+            sources[column_count, 2] = scales[j] * window.columns[INVERSE_NORM, j]
+            column_count += 1
+    values, workspace = allocate_buffer(workspace, capacity, column_count)
+    for slot in range(capacity):
+        row = get_subbuffer(window.rows, slot, 0)
+        if reduce_any(row[k] > 0.0):
+            root_weight = sqrt(row[k])
+            for j in range(column_count):
+                centred = row[int(reduce_maximum(sources[j, 0]))] - sources[j, 1]
+                values[row_count, j] = centred * sources[j, 2] * root_weight
+            row_count += 1
+    return _PackedRows(values, row_count, column_count, norms), workspace
 
 
 @kernel
 def _decompose_rows(
-    window: Reference[WindowCorrelation],
+    rows: _PackedRows,
     options: Reference[SolverOptions],
     out: Spectrum,
     trace: FloatVector,
@@ -91,31 +108,26 @@ def _decompose_rows(
     workspace: MatrixBuffer,
 ) -> bool:
     """Return whether `out` now holds reliable eigenpairs of the columns."""
-    rows, n, column_count = window.rows, window.row_count, out.n
+    values, n, column_count, _ = rows
     if n >= column_count:
         return False
     norms, workspace = allocate_buffer(workspace, 1, n)
     matrix, workspace = allocate_buffer(workspace, n, n)
     vectors, workspace = allocate_buffer(workspace, n, n)
-    compute_gram_matrix(rows, n, column_count, matrix)
+    compute_gram_matrix(values, n, column_count, matrix)
     for i in range(n):
         norms[i] = sqrt(matrix[i, i])
     count, fraction = min(options.component_count, n), options.variance_fraction
     by_row = Spectrum(n, norms, out.values, vectors)
     compute_eigenpairs(matrix, by_row, count, fraction, active, workspace)
-    explained = 0.0
-    for a in range(count):
-        active &= ~(explained >= fraction * trace)
-        if not reduce_any(active):
-            break
-        value, vector = out.values[a], get_subbuffer(out.vectors, a, 0)
-        if reduce_any(active & ~(value > _MINIMUM_EIGENVALUE_RATIO * out.values[0])):
+    explained, used_count = 0.0, 0
+    while used_count < count and not reduce_any(explained >= fraction * trace):
+        if not reduce_any(out.values[used_count] > _MINIMUM_EIGENVALUE_RATIO * out.values[0]):
             return False
-        explained += value
-        for j in range(column_count):
-            vector[j] = 0.0
-        for i in range(n):
-            add_multiple(vector, vectors[a, i], get_subbuffer(rows, i, 0), column_count)
+        explained, used_count = explained + out.values[used_count], used_count + 1
+    combine_rows(vectors, values, used_count, n, column_count, out.vectors)
+    for a in range(used_count):
+        vector = get_subbuffer(out.vectors, a, 0)
         inverse = 1.0 / sqrt(dot(vector, vector, column_count))
         for j in range(column_count):
             vector[j] *= inverse
@@ -124,18 +136,18 @@ def _decompose_rows(
 
 @kernel
 def _decompose_columns(
-    window: Reference[WindowCorrelation],
+    rows: _PackedRows,
     options: Reference[SolverOptions],
     out: Spectrum,
     active: Mask,
     workspace: MatrixBuffer,
 ) -> None:
-    n, row_count = out.n, window.row_count
+    values, row_count, n, _ = rows
     columns, workspace = allocate_buffer(workspace, n, row_count)
     matrix, workspace = allocate_buffer(workspace, n, n)
     for i in range(row_count):
         for j in range(n):
-            columns[j, i] = window.rows[i, j]
+            columns[j, i] = values[i, j]
     compute_gram_matrix(columns, n, row_count, matrix)
     count = min(options.component_count, n)
     compute_eigenpairs(matrix, out, count, options.variance_fraction, active, workspace)
