@@ -1,7 +1,7 @@
 """The engine's input: arrays of columns, and the columns that each series reads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +27,11 @@ class Columns(NamedTuple):
             return self.values
         return self.values[convert_to_slice(self.indices)]
 
-    def evaluate(self, predicate: Callable[[FloatArray], BoolArray]) -> BoolArray:
-        """Return ``predicate(self.gather())``, without evaluating a stored panel twice."""
+    def evaluate[T: np.generic](self, function: Callable[[FloatArray], NDArray[T]]) -> NDArray[T]:
+        """Return ``function(self.gather())``, without evaluating a stored panel twice."""
         if len(self.indices) > len(self.values) > 1:
-            return predicate(self.values)[self.indices]
-        return predicate(self.gather())
+            return function(self.values)[self.indices]
+        return function(self.gather())
 
 
 class Data(NamedTuple):
@@ -63,7 +63,7 @@ class Data(NamedTuple):
 
     def iterate_x(self) -> Iterator[tuple[Columns, int]]:
         """Yield each part of the regressors, with its number of indicators or else 0."""
-        return zip_longest(self.x, self.indicator_counts, fillvalue=0)  # type: ignore[return-value]
+        return zip(self.x, self.indicator_counts or repeat(0), strict=False)
 
     @property
     def parts(self) -> tuple[Columns, ...]:
@@ -167,7 +167,9 @@ def convert_to_slice[T: np.integer](indices: NDArray[T]) -> slice | NDArray[T]:
     return slice(first, None if last + step < 0 else last + step, step)
 
 
-def take_along(values: FloatArray, indices: slice | NDArray[np.integer], axis: int) -> FloatArray:
+def take_along[T: np.generic](
+    values: NDArray[T], indices: slice | NDArray[np.integer], axis: int
+) -> NDArray[T]:
     """Index one axis. ``np.take`` is the faster, but first copies a non-contiguous array."""
     if isinstance(indices, np.ndarray) and isinstance(values, np.ndarray) and values.flags.carray:
         return values.take(indices, axis)

@@ -47,8 +47,8 @@ from .writer import (
     write_outputs,
 )
 
-# The columns of `CompiledProgram.stages`. The last is an index in `Windows.stage_indices`, or -1.
-ADDRESS, WORKSPACE_OFFSET, INDICES = range(3)
+# The columns of `CompiledProgram.stages`. INDICES is an index in `Windows.stage_indices`, or -1.
+ADDRESS, WORKSPACE_OFFSET, INDICES, NEEDS_RANK_DEFICIENCY = range(4)
 
 
 class CompiledProgram(NamedTuple):
@@ -239,6 +239,8 @@ def fit_window(
     )
     context.window.moments = get_aggregator_moments(aggregator, step)
     for i in range(len(stages)):
+        if stages[i, NEEDS_RANK_DEFICIENCY] and not context.window.is_rank_deficient:
+            continue
         if stages[i, INDICES] >= 0:
             context.stage_indices = windows.stage_indices[stages[i, INDICES]]
         stage_workspace = get_subbuffer(workspace, 0, stages[i, WORKSPACE_OFFSET])

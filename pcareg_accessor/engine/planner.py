@@ -163,6 +163,7 @@ def compile_plan(
             compile_to_address(stage.run, call_stage, variant),
             offset,
             with_indices.index(stage) if stage.prepare_indices else -1,
+            stage.needs_rank_deficiency,
         )
         for stage, offset in zip(stages, stage_offsets, strict=True)
     ]

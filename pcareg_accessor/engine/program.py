@@ -31,8 +31,9 @@ class Solver:
         It returns a kernel for `context.call_describe_interval`. It is called only if the
         jackknife runs, so that other passes need not import that kernel.
     excludes_terms : bool
-        Whether `solve` may write RANK_DEFICIENT, with a finite solution and, at
-        ``output_layout.is_excluded``, 1 for each term that is not identified and 0 for the others.
+        Whether `solve` may write RANK_DEFICIENT. It then sets ``window.is_rank_deficient``, and
+        writes a finite solution and, at ``output_layout.is_excluded``, 1 for each term that is not
+        identified and 0 for the others.
     """
 
     solve: Kernel
@@ -84,6 +85,8 @@ class Stage:
         The number of row sources, such as levels and differences, whose moments it slides.
     calls_interval_hook : bool
         Whether it needs ``context.hook_address``.
+    needs_rank_deficiency : bool
+        Whether to skip it unless the solver has set ``window.is_rank_deficient``.
     """
 
     run: Kernel
@@ -93,6 +96,7 @@ class Stage:
     index_count: int = 0
     source_count: int = 1
     calls_interval_hook: bool = False
+    needs_rank_deficiency: bool = False
 
 
 def get_no_workspace(workload: Workload, sizes: BufferSizes) -> int:

@@ -49,7 +49,6 @@ class SolverOptions(NamedTuple):
     variance_fraction: float = np.inf  # of the regressors, at which to stop adding components
     with_components: bool = False  # write the component sections of each record
     with_covariance: bool = False  # write the whole matrix, not only the standard errors
-    with_terms: bool = False  # write `outputs.TERM_OUTPUTS` in every window
     with_identification: bool = False  # clear IDENTIFIED where eigenvalues are too close
     is_refit: bool = False  # HYPERPARAMETER is then the value that the full window selected
     lag_count: int = 0  # of a HAC covariance

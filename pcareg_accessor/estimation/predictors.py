@@ -83,10 +83,9 @@ class RankDeficientPredictor(Predictor):
         return total
 
     def compute_contributions(self, rows: Rows, *outputs: FloatArray) -> FloatArray:
-        terms, is_unknown = super().compute_contributions(rows, *outputs), outputs[1] > 0
-        if is_unknown.any():
-            is_unknown = rows.align(is_unknown, mask=False)
-            regressors = rows.data.read_regressors()
+        terms, is_excluded = super().compute_contributions(rows, *outputs), outputs[1]
+        if is_excluded.any():
+            is_unknown, regressors = rows.align(is_excluded) > 0, rows.data.read_regressors()
             is_unknown[-len(regressors) :] &= ~is_rounded_zero(regressors)
             terms[is_unknown] = np.nan
         return terms
@@ -130,13 +129,12 @@ class MeanFillingPredictor(DroppedColumnPredictor):
         return others[0]
 
     def _sum_slopes(self, rows: Rows, *outputs: FloatArray) -> FloatArray:
-        total, is_included = super()._sum_slopes(rows, *outputs), outputs[1] == 0
-        is_empty = ~np.isnan(total)
-        columns = rows.data.iterate_regressors()
-        for column, flags in zip(columns, is_included[-rows.data.regressor_count :], strict=True):
+        total = super()._sum_slopes(rows, *outputs)
+        is_empty, is_excluded = ~np.isnan(total), outputs[1][-rows.data.regressor_count :]
+        for column, flags in zip(rows.data.iterate_regressors(), is_excluded, strict=True):
             if not is_empty.any():
                 break
-            is_empty &= np.isnan(column) | ~rows.align(flags, mask=False)
+            is_empty &= np.isnan(column) | (rows.align(flags, mask=False) > 0)
         total[is_empty] = np.nan
         return total
 

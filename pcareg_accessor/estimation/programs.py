@@ -98,7 +98,6 @@ def build_program(
     options = build_options(model)._replace(
         with_components=with_components,
         with_covariance="cov_params" in names,
-        with_terms=not outputs.TERM_OUTPUTS.isdisjoint(names),
     )
     if covariance is not None:
         options = options._replace(
@@ -111,8 +110,10 @@ def build_program(
     estimator = model.estimator
     solver = (model.row_capacity and estimator.get_row_solver()) or estimator.get_solver()
     stages = _list_stages(estimator, options, set(names), covariance)
-    if options.drops_columns or options.with_terms or solver.excludes_terms:
+    if options.drops_columns or not outputs.TERM_OUTPUTS.isdisjoint(names):
         stages.append(term_masking.STAGE)
+    elif solver.excludes_terms:
+        stages.append(term_masking.RANK_DEFICIENT_STAGE)
     return Program(
         solver,
         tuple(dict.fromkeys(stages)),

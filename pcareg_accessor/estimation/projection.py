@@ -18,7 +18,7 @@ def compute_projections(rows: Rows, *outputs: FloatArray) -> FloatArray:
     scores = project_rows(rows, *outputs)
     if mask:
         _complete_scores(scores, rows, *outputs)
-    total = rows.align(loadings[0], mask=False) * scores[0]
+    total: FloatArray = rows.align(loadings[0], mask=False) * scores[0]
     for vector, score in zip(loadings[1:], scores[1:], strict=True):
         is_used = rows.align(~np.isnan(vector).all(axis=0), mask=False) > 0
         np.add(total, rows.align(vector, mask=False) * score, out=total, where=is_used)

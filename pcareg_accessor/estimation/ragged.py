@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..engine.data import (
     find_sorted_valid_rows,
     take_along,
 )
-from ..engine.spec import BoolArray, Bounds, IndexArray, SolverOptions
+from ..engine.spec import BoolArray, Bounds, FloatArray, IndexArray, OffsetArray, SolverOptions
 from ..validation import format_labels
 from ..windows.row_order import RowOrder, invert_permutation
 from ..windows.times import format_time
@@ -47,10 +48,7 @@ def _exclude_sparse_rows(problem: Problem) -> Problem:
     data, schedule = problem.data, problem.schedule
     if data.member_count > 1 or not all(data.shape):
         return problem
-    counts = sum(
-        p.evaluate(lambda values: np.isfinite(values).sum(1, keepdims=True)) for p in data.x
-    )
-    counts = data.flatten_rows(counts)  # type: ignore[arg-type]
+    counts = data.flatten_rows(reduce(np.add, (part.evaluate(_count_values) for part in data.x)))
     if isinstance(counts, np.ndarray) and 2 * counts.min() >= counts.max():
         return problem
     row_order = schedule.time_order
@@ -64,21 +62,25 @@ def _exclude_sparse_rows(problem: Problem) -> Problem:
     return replace(problem, data=data._replace(weights=weights, weights_are_mask=not data.weights))
 
 
-def _find_sparse_rows(counts: IndexArray, row_order: RowOrder) -> BoolArray:
+def _count_values(values: FloatArray) -> OffsetArray:
+    return np.sum(np.isfinite(values), axis=1, keepdims=True)
+
+
+def _find_sparse_rows(counts: OffsetArray, row_order: RowOrder) -> BoolArray:
     """Rows that share a time have no order, so they are neither sparse nor compared with."""
     positions, order = np.arange(len(row_order), dtype=np.int32), row_order.order
     if order is not None:
-        counts = take_along(counts, convert_to_slice(order), -1)  # type: ignore[arg-type, assignment]
+        counts = take_along(counts, convert_to_slice(order), -1)
     has_own_time = row_order.time_ends - row_order.time_starts == 1
     padding = np.zeros((*counts.shape[:-1], REFERENCE_ROW_COUNT), counts.dtype)
     padded = np.concatenate([padding, (counts * has_own_time)[..., :-1]], axis=-1)
     earlier = sliding_window_view(padded, REFERENCE_ROW_COUNT, axis=-1)
     lags = np.arange(REFERENCE_ROW_COUNT, 0, -1)
     is_in_group = lags <= (positions - row_order.group_starts)[:, np.newaxis]
-    is_sparse = (2 * counts < (earlier * is_in_group).max(axis=-1)) & has_own_time
+    is_sparse: BoolArray = (2 * counts < (earlier * is_in_group).max(axis=-1)) & has_own_time
     if order is None:
-        return is_sparse  # type: ignore[no-any-return]
-    return take_along(is_sparse, convert_to_slice(invert_permutation(positions, order)), -1)  # type: ignore[return-value]
+        return is_sparse
+    return take_along(is_sparse, convert_to_slice(invert_permutation(positions, order)), -1)
 
 
 def _read_presence(data: Data, panel: int, order: IndexArray | None) -> BoolArray:
@@ -107,7 +109,7 @@ def check_columns_can_enter(
             is_same_group = used[:-1] >= group_starts[used[1:]]
             entering = np.bitwise_or.reduce((bits[used[1:]] & ~bits[used[:-1]])[is_same_group])
             if entering.any():
-                labels = (regressors[j] for j in np.flatnonzero(np.unpackbits(entering)))
+                labels = (regressors[j] for j in np.flatnonzero(np.unpackbits(entering)).tolist())
                 raise ValueError(
                     f'With missing="drop_columns", ewm would never use {format_labels(labels, 4)} '
                     "after a missing value, because its windows keep every earlier row. Use "

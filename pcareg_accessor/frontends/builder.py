@@ -74,9 +74,10 @@ def build_problem(
     problem = Problem(data, terms, schedule, source.create_labels(description), clusters, validate)
     if data.indicator_counts:
         _check_indicators(problem, variables)
+    drops_columns = methods.drops_columns
     if validate and not is_paired:
-        check_regressors(problem, bool(targets), methods.drops_columns)
-    return apply_column_rules(problem, methods.is_joint) if methods.drops_columns else problem
+        check_regressors(problem, bool(targets), drops_columns)
+    return apply_column_rules(problem, methods.is_joint) if drops_columns else problem
 
 
 def _read_regressors(aligner: Aligner, y: Field, variables: Variables) -> list[Field]:

@@ -39,4 +39,4 @@ class Encoding(NamedTuple):
         """Match by label, since new rows may have other categories. An unknown one is NaN."""
         own = values if isinstance(values, pd.Categorical) else pd.Categorical(values)
         positions = np.append(self.categories.get_indexer(own.categories), -1)
-        return np.where(positions < 0, np.nan, positions - self.has_baseline)[own.codes]
+        return np.where(positions < 0, np.nan, positions - self.has_baseline).take(own.codes)

@@ -174,18 +174,20 @@ def _encode_categories(table: Table, inputs: list[Input], methods: Methods) -> l
     for item in inputs:
         encodings = {}
         for term, dtype in zip(item.terms, _list_dtypes(table, item), strict=False):
-            if not isinstance(dtype, pd.CategoricalDtype):
-                continue
-            intercepts = {bool(estimator.intercept) for estimator in methods.estimators}
-            if len(intercepts) > 1:
-                raise ValueError(
-                    f"{term!r} is categorical, so its terms depend on intercept=, which differs "
-                    "between the methods. Pass a Fit for each method that has no intercept."
-                )
-            encodings[term] = Encoding(dtype.categories, True in intercepts or not is_first)
-            is_first = False
+            if type(dtype) is pd.CategoricalDtype:
+                has_baseline = _has_intercept(methods, term) or not is_first
+                encodings[term], is_first = Encoding(dtype.categories, has_baseline), False
         encoded.append(item._replace(encodings=frozendict(encodings)) if encodings else item)
     return encoded
+
+
+def _has_intercept(methods: Methods, term: Hashable) -> bool:
+    if len(flags := {bool(estimator.intercept) for estimator in methods.estimators}) > 1:
+        raise ValueError(
+            f"{term!r} is categorical, so its terms depend on intercept=, which differs between "
+            "the methods. Pass a Fit for each method that has no intercept."
+        )
+    return flags.pop()
 
 
 def _list_dtypes(table: Table, item: Input) -> list[object]:

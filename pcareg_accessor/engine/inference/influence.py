@@ -38,7 +38,7 @@ def prepare_influence(
 ) -> tuple[Influence, MatrixBuffer]:
     k, q = context.window.k, context.window.q
     factorisation, workspace = factorise_independent_columns(
-        context.window.correlation, k, workspace
+        context.window.correlation, k, False, workspace
     )
     centred, workspace = allocate_buffer(workspace, 1, k + q)
     direction, workspace = allocate_buffer(workspace, 1, k)

@@ -24,7 +24,7 @@ def estimate_cost(workload: Workload) -> float:
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
     window, outputs = context.window, context.outputs
     k, columns = window.k, window.columns
-    factorisation, vector = factorise_independent_columns(window.correlation, k, workspace)
+    factorisation, vector = factorise_independent_columns(window.correlation, k, True, workspace)
     factors, lower = factorisation.factors, factorisation.lower
     clear_covariances(context, outputs)
     # (XᵀWX)⁻¹ is a sum of outer products: one for each row of L⁻¹, and one for the mean.

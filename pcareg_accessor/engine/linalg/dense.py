@@ -1,7 +1,7 @@
 """Dense products and factorisations. A symmetric matrix is stored as its lower triangle."""
 
 from ..compiler.buffers import MatrixBuffer, get_subbuffer
-from ..compiler.jit import kernel, reassociated
+from ..compiler.jit import inlined, kernel, reassociated
 from ..compiler.simd import FloatVector, maximum, where
 
 # A regressor is collinear if its entry on the inverse correlation matrix's diagonal exceeds this.
@@ -39,13 +39,21 @@ def multiply_symmetric(
         out[i], out[i + 1] = first, second
 
 
-@kernel
-def factorise_ldl(matrix: MatrixBuffer, n: int) -> FloatVector:
-    """Overwrite with L below the diagonal and 1/D on it, where the matrix is L D Lᵀ.
+@inlined
+def copy_symmetric(matrix: MatrixBuffer, out: MatrixBuffer, n: int) -> None:
+    for i in range(n):
+        for j in range(i + 1):
+            out[i, j] = matrix[i, j]
 
-    A column that is collinear with earlier ones is dropped, with 1/D = 0. Return the rank.
+
+@kernel
+def factorise_ldl(matrix: MatrixBuffer, n: int) -> tuple[FloatVector, FloatVector]:
+    """Overwrite a correlation matrix L D Lᵀ with L below the diagonal and 1/D on it.
+
+    A column that is collinear with earlier ones is dropped, with 1/D = 0. Return the rank, and the
+    determinant of the columns that remain.
     """
-    rank = 0.0
+    rank, determinant = 0.0, 1.0
     for i in range(n):
         row = get_subbuffer(matrix, i, 0)
         for j in range(1, i):
@@ -58,7 +66,8 @@ def factorise_ldl(matrix: MatrixBuffer, n: int) -> FloatVector:
         is_independent = pivot > 1.0 / MAXIMUM_VARIANCE_INFLATION
         row[i] = where(is_independent, 1.0 / pivot, 0.0)
         rank += where(is_independent, 1.0, 0.0)
-    return rank
+        determinant *= where(is_independent, pivot, 1.0)
+    return rank, determinant
 
 
 @kernel
@@ -84,23 +93,10 @@ def invert_unit_lower(factors: MatrixBuffer, out: MatrixBuffer, n: int) -> None:
 
 
 @kernel
-def factorise_correlation(
-    correlation: MatrixBuffer,
-    diagonal: MatrixBuffer,
-    factors: MatrixBuffer,
-    inflation: MatrixBuffer,
-    lower: MatrixBuffer,
-    n: int,
-) -> tuple[FloatVector, FloatVector]:
-    """Factorise the matrix with that `diagonal`. Return the rank, and the largest `inflation`.
-
-    The inverse's diagonal goes to `inflation`, which may be `diagonal`, and L⁻¹ to `lower`.
-    """
-    for i in range(n):
-        for j in range(i):
-            factors[i, j] = correlation[i, j]
-        factors[i, i] = diagonal[i]
-    rank = factorise_ldl(factors, n)
+def compute_inflation(
+    factors: MatrixBuffer, inflation: MatrixBuffer, lower: MatrixBuffer, n: int
+) -> FloatVector:
+    """Write the inverse's diagonal to `inflation` and L⁻¹ to `lower`. Return the largest entry."""
     invert_unit_lower(factors, lower, n)
     for i in range(n):
         inflation[i] = 0.0
@@ -109,4 +105,4 @@ def factorise_correlation(
     largest = 0.0
     for i in range(n):
         largest = maximum(inflation[i], largest)
-    return rank, largest
+    return largest

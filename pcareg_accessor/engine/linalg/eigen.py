@@ -8,7 +8,7 @@ from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.simd import FloatVector, Mask, maximum, minimum, reduce_any, sqrt, where
 from . import lanczos, tridiagonal
-from .dense import add_multiple, dot
+from .dense import add_multiple, copy_symmetric, dot
 from .jacobi import diagonalise_matrix
 
 # Relative to `compute_error_scale`, an eigenvalue below NULL_TOLERANCE counts as 0, and two that
@@ -133,9 +133,7 @@ def _compute_by_tridiagonalisation(
     size = lanczos.reduce_matrix(matrix, basis, band, n, component_count, trace, active, workspace)
     if size == 0:  # Lanczos's method does not apply, so `basis` holds Householder reflectors.
         size = n
-        for i in range(n):
-            for j in range(i + 1):
-                basis[i, j] = matrix[i, j]
+        copy_symmetric(matrix, basis, n)
         tridiagonal.reduce_matrix(basis, band, n, workspace)
 
     null_threshold = where(

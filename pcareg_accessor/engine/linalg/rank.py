@@ -5,7 +5,14 @@ from typing import NamedTuple
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
 from ..compiler.simd import FloatVector, maximum, reduce_any, where
-from .dense import MAXIMUM_VARIANCE_INFLATION, dot, factorise_correlation, solve_ldl
+from .dense import (
+    MAXIMUM_VARIANCE_INFLATION,
+    compute_inflation,
+    copy_symmetric,
+    dot,
+    factorise_ldl,
+    solve_ldl,
+)
 
 _SQUARED_ROUNDING = 1e-16  # the error of a null vector's quadratic form, over its squared norm
 
@@ -25,26 +32,44 @@ def get_factorisation_size(n: int) -> int:
 
 @inlined
 def factorise_independent_columns(
-    correlation: MatrixBuffer, n: int, workspace: MatrixBuffer
+    correlation: MatrixBuffer, n: int, needs_inverse: bool, workspace: MatrixBuffer
 ) -> tuple[Factorisation, MatrixBuffer]:
-    """Return the factorisation, and the remaining workspace."""
+    """Return the factorisation, and the remaining workspace.
+
+    Its `lower` and `inflation` may be unset, unless `needs_inverse` or some lane lacks full rank.
+    """
     factors, workspace = allocate_buffer(workspace, n, n)
     lower, workspace = allocate_buffer(workspace, n, n)
     inflation, workspace = allocate_buffer(workspace, 1, n)
     diagonal, workspace = allocate_buffer(workspace, 1, n)
+    copy_symmetric(correlation, factors, n)
+    rank, determinant = factorise_ldl(factors, n)
+    # No inflation exceeds the reciprocal of the determinant.
+    if needs_inverse or reduce_any((rank < n) | (determinant * MAXIMUM_VARIANCE_INFLATION < 1.0)):
+        factorisation = Factorisation(factors, lower, inflation, rank)
+        rank = _drop_inflated_columns(correlation, factorisation, diagonal, n)
+    return Factorisation(factors, lower, inflation, rank), workspace
+
+
+@kernel
+def _drop_inflated_columns(
+    correlation: MatrixBuffer, factorisation: Factorisation, diagonal: MatrixBuffer, n: int
+) -> FloatVector:
+    """No pivot reveals a dependence in which the last column has a small part. Return the rank."""
+    factors, lower, inflation, rank = factorisation
     for i in range(n):
         diagonal[i] = correlation[i, i]
     while True:
-        rank, largest = factorise_correlation(correlation, diagonal, factors, inflation, lower, n)
+        largest = compute_inflation(factors, inflation, lower, n)
         is_collinear = largest > MAXIMUM_VARIANCE_INFLATION
         if not reduce_any(is_collinear):
-            return Factorisation(factors, lower, inflation, rank), workspace
-        # No pivot reveals a dependence in which the last column has a small part. A diagonal entry
-        # of 0 drops the column that has the largest part.
-        for i in range(n):
+            return rank
+        copy_symmetric(correlation, factors, n)
+        for i in range(n):  # A diagonal entry of 0 drops the column that has the largest part.
             is_largest = is_collinear & (inflation[i] == largest)
-            diagonal[i] = where(is_largest, 0.0, diagonal[i])
+            factors[i, i] = diagonal[i] = where(is_largest, 0.0, diagonal[i])
             is_collinear &= ~is_largest
+        rank = factorise_ldl(factors, n)[0]
 
 
 @kernel

@@ -30,6 +30,7 @@ class WindowCorrelation(NamedTuple):
     output_layout: Reference[OutputLayout]
     moment_layout: Reference[MomentLayout]
     rows: MatrixBuffer  # from the `window_rows` stage: k values and a weight, which may be 0
+    is_rank_deficient: bool  # in some lane
 
 
 def get_correlation_size(k: int, q: int) -> int:
@@ -49,7 +50,7 @@ def allocate_correlation(
     correlation, workspace = allocate_buffer(workspace, k + q, k + 1)
     columns, workspace = allocate_buffer(workspace, COLUMN_STATISTIC_COUNT, k + q)
     window = WindowCorrelation(
-        k, q, correlation, columns, moments, output_layout, moment_layout, moments
+        k, q, correlation, columns, moments, output_layout, moment_layout, moments, False
     )
     return window, workspace
 
@@ -57,16 +58,14 @@ def allocate_correlation(
 @kernel
 def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -> None:
     k, moments, columns, correlation = window.k, window.moments, window.columns, window.correlation
-    offset, rounding_squares = HEADER_SIZE, 2 * ROUNDING_ERROR**2 * moments[VARIANCE_DIVISOR]
+    offset, has_small_variance = HEADER_SIZE, False
+    rounding_squares = 2 * ROUNDING_ERROR**2 * moments[VARIANCE_DIVISOR]
     for column in range(k + window.q):
         earlier_count = min(column, window.moment_layout.k)
-        anchor, shift = moments[offset], moments[offset + 1]
-        mean, squares, varies = anchor + shift, moments[offset + 2 + earlier_count], shift != 0.0
-        if column < k and reduce_any(squares < rounding_squares * (1.0 + mean * mean)):
-            is_constant = _is_constant_to_rounding(window, mean, shift, squares)
-            mean, squares = where(is_constant, anchor, mean), where(is_constant, 0.0, squares)
-            varies &= ~is_constant
-        columns[MEAN, column] = mean
+        columns[MEAN, column] = mean = moments[offset] + moments[offset + 1]
+        squares, varies = moments[offset + 2 + earlier_count], moments[offset + 1] != 0.0
+        if column < k:
+            has_small_variance |= squares < rounding_squares * (1.0 + mean * mean)
         weighted_sum = moments[WEIGHT] * mean
         if not intercept:
             squares += weighted_sum * mean
@@ -82,28 +81,42 @@ def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -
             correlation[column, j] = product * inverse * columns[INVERSE_NORM, j]
         correlation[column, earlier_count] = where(in_range, 1.0, 0.0)
         offset += earlier_count + 3
+    if reduce_any(has_small_variance):
+        _clear_rounded_columns(window, intercept)
     if window.moment_layout.droppable_count:
         _clear_dropped_columns(window)
 
 
 @kernel
-def _is_constant_to_rounding(
-    window: Reference[WindowCorrelation],
-    mean: FloatVector,
-    shift: FloatVector,
-    squares: FloatVector,
-) -> Mask:
-    """Test a regressor of small variance. `shift` is its mean minus its anchor."""
-    size, variance = abs(mean), squares / window.moments[VARIANCE_DIVISOR]
-    # Moments cannot tell residues about 0 from data in tiny units, so the driver tests the values.
-    if reduce_any(
-        (size <= ROUNDING_ERROR) & (variance > 0.0) & (variance <= 2 * ROUNDING_ERROR**2)
-    ):
-        window.moment_layout.may_have_residues = True
-    limit = minimum(ROUNDING_ERROR * maximum(size, 1.0), MAXIMUM_RELATIVE_DEVIATION * size)
-    # The rows on which it last differed, as an event dummy did, may have decayed to underflow.
-    has_decayed = (squares <= _MINIMUM_SQUARES) & (abs(shift) < 1e10 * _MINIMUM_SQUARES)
-    return (variance < limit * limit) | (has_decayed & (window.moment_layout.decay_rate > 0))
+def _clear_rounded_columns(window: Reference[WindowCorrelation], intercept: bool) -> None:
+    """Give each regressor whose variation is only rounding error the statistics of a constant."""
+    moments, columns, moment_layout = window.moments, window.columns, window.moment_layout
+    offset, product_count = HEADER_SIZE, moment_layout.k
+    for j in range(window.k):
+        anchor, shift = moments[offset], moments[offset + 1]
+        offset += min(j, product_count) + 3
+        size, squares = abs(anchor + shift), moments[offset - 1]
+        deviation = sqrt(squares / moments[VARIANCE_DIVISOR])
+        # Moments cannot tell residues about 0 from data in tiny units, so the driver tests values.
+        if reduce_any(
+            (size <= ROUNDING_ERROR) & (deviation > 0.0) & (deviation <= 2 * ROUNDING_ERROR)
+        ):
+            moment_layout.may_have_residues = True
+        limit = minimum(ROUNDING_ERROR * maximum(size, 1.0), MAXIMUM_RELATIVE_DEVIATION * size)
+        is_constant = (squares < moments[VARIANCE_DIVISOR] * limit * limit) & intercept
+        if moment_layout.decay_rate > 0:
+            # The rows on which it was last nonzero, as an event dummy was, may have underflowed.
+            is_constant |= (squares <= _MINIMUM_SQUARES) & (size < 1e10 * _MINIMUM_SQUARES)
+        if not reduce_any(is_constant):
+            continue
+        columns[MEAN, j] = where(is_constant, anchor, columns[MEAN, j])
+        for statistic in range(NORM, COLUMN_STATISTIC_COUNT):
+            columns[statistic, j] = where(is_constant, 0.0, columns[statistic, j])
+        for i in range(product_count + window.q):
+            row, column = max(i, j), min(i, j)
+            window.correlation[row, column] = where(
+                is_constant, 0.0, window.correlation[row, column]
+            )
 
 
 @kernel

@@ -33,7 +33,7 @@ def solve(
 ) -> None:
     """Solve on independent regressors. Every solution has these values for the identified terms."""
     k, correlation = window.k, window.correlation
-    factorisation, workspace = factorise_independent_columns(correlation, k, workspace)
+    factorisation, workspace = factorise_independent_columns(correlation, k, False, workspace)
     is_deficient = factorisation.rank < k
     for t in range(window.q):
         outputs[t, STATUS] = where(is_deficient, RANK_DEFICIENT, OK)
@@ -41,7 +41,8 @@ def solve(
         for j in range(k):
             outputs[t, SLOPES + j] = correlation[k + t, j]
         solve_ldl(factorisation.factors, get_subbuffer(outputs, t, SLOPES), k)
-    if not reduce_any(active & is_deficient):
+    window.is_rank_deficient = reduce_any(active & is_deficient)
+    if not window.is_rank_deficient:
         return
     means, workspace = allocate_buffer(workspace, 1, k)
     root_weight = sqrt(window.moments[WEIGHT])

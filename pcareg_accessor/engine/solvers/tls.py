@@ -22,8 +22,10 @@ from ..linalg import tridiagonal
 from ..linalg.dense import (
     MAXIMUM_VARIANCE_INFLATION,
     add_multiple,
+    compute_inflation,
+    copy_symmetric,
     dot,
-    factorise_correlation,
+    factorise_ldl,
     solve_ldl,
 )
 from ..moments.correlation import (
@@ -89,9 +91,9 @@ def solve(
         singular = window.correlation[0] == 0.0
     else:
         lower, remaining_workspace = allocate_buffer(workspace, k, k)
-        for j in range(k):
-            band[j] = window.correlation[j, j]
-        rank, inflation = factorise_correlation(window.correlation, band, factors, band, lower, k)
+        copy_symmetric(window.correlation, factors, k)
+        rank = factorise_ldl(factors, k)[0]
+        inflation = compute_inflation(factors, band, lower, k)
         singular = (rank < k) | (inflation > MAXIMUM_VARIANCE_INFLATION)
         for j in range(k):
             noise_scales[j] /= maximum(maximum_noise, 1e-300)

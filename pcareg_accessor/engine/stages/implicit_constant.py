@@ -10,7 +10,7 @@ from ..compiler.jit import kernel
 from ..compiler.signatures import Reference, create_reference
 from ..compiler.simd import FloatVector, reduce_any, where
 from ..context import WindowContext
-from ..linalg.dense import factorise_ldl
+from ..linalg.dense import copy_symmetric, factorise_ldl
 from ..moments.correlation import (
     INVERSE_NORM,
     MEAN,
@@ -63,10 +63,8 @@ def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> Non
 
 @kernel
 def _compute_rank(correlation: MatrixBuffer, factors: MatrixBuffer, k: int) -> FloatVector:
-    for i in range(k):
-        for j in range(i + 1):
-            factors[i, j] = correlation[i, j]
-    return factorise_ldl(factors, k)
+    copy_symmetric(correlation, factors, k)
+    return factorise_ldl(factors, k)[0]
 
 
 STAGE = Stage(run_stage, get_workspace_size, estimate_cost)

@@ -23,13 +23,11 @@ def estimate_cost(workload: Workload) -> float:
 
 
 def run_stage(context: Reference[WindowContext], workspace: MatrixBuffer) -> None:
-    window, options = context.window, context.options
+    window = context.window
     output_layout, is_included = window.output_layout, window.moment_layout.is_included
     for t in range(window.q):
         record = get_subbuffer(context.outputs, t, 0)
         is_deficient = record[STATUS] == RANK_DEFICIENT
-        if not (options.with_terms or options.drops_columns or reduce_any(is_deficient)):
-            continue
         is_solved = record[STATUS] <= LAST_SOLVED
         for term in range(window.k + 1):
             is_excluded = is_deficient & (record[output_layout.is_excluded + term] > 0.0)
@@ -64,3 +62,4 @@ def _mask_term(
 
 
 STAGE = Stage(run_stage, get_no_workspace, estimate_cost)
+RANK_DEFICIENT_STAGE = Stage(run_stage, get_no_workspace, lambda _: 0, needs_rank_deficiency=True)

@@ -73,7 +73,7 @@ class DaskSource(FrameSource):
                 if UNKNOWN_CATEGORIES in encoding.categories:
                     raise ValueError(
                         f"The categories of {term!r} are unknown until it is computed, and they "
-                        "label the result. Call .categorize(), or convert it to a pd.CategoricalDtype."
+                        "label the result. Call .categorize(), or cast it to a pd.CategoricalDtype."
                     )
             collection = collections.get(id(item.data))
             if isinstance(collection, dd.Series) and have_same_rows(rows, collection):
