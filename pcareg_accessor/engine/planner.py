@@ -98,7 +98,9 @@ def _choose_targets_per_job(program: Program, k: int, group_size: int) -> int:
 
 def estimate_step_seconds(workload: Workload, stages: Sequence[Stage], width: int) -> float:
     """Return the approximate time of one window in every lane."""
-    cost = 8 * workload.state_size + sum(stage.estimate_cost(workload) for stage in stages)
+    cost = 8 * workload.state_size + sum(
+        stage.estimate_cost(workload) for stage in stages if not stage.needs_rank_deficiency
+    )
     return cost * _SECONDS_PER_OPERATION[width]
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .data import Data
-from .moments.state import get_state_size
 from .spec import Bounds, BufferSizes, IndexArray, OutputLayout, SolverOptions
+lazy from .moments.state import get_state_size
 
 type Kernel = Callable[..., None]  # a Python function that the engine compiles
 

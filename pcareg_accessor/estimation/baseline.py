@@ -23,7 +23,6 @@ lazy from .dask_executor import DaskExecutor
 
 WARNING_THRESHOLD = 1e-6  # of the relative difference
 DEFAULT_FIT_COUNT, _MINIMUM_FIT_COUNT, _OPERATION_BUDGET = 250, 3, 10**8
-_PINV_CUTOFF = 1e-15  # statsmodels ignores singular values below this fraction of the largest
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _WARNING_FILTER_LOCK = threading.Lock()  # overlapping catch_warnings blocks corrupt the filters
 
@@ -214,8 +213,11 @@ def _check_fits(
         with _WARNING_FILTER_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
             params[:, i] = model.fit().params
-        values = model.wexog_singular_values
-        largest, smallest = values[0], values[values >= _PINV_CUTOFF * values[0]][-1]
+        rank = len(expected)
+        if np.isnan(expected[:, i]).any():  # the identified terms do not depend on a null space
+            norms = np.linalg.norm(model.wexog, axis=0)
+            rank = max(np.linalg.matrix_rank(model.wexog / np.where(norms > 0, norms, 1.0)), 1)
+        largest, smallest = model.wexog_singular_values[[0, rank - 1]]
         with np.errstate(all="ignore"):
             size = max(np.linalg.norm(model.wendog) / largest, abs(params[:, i]).max())
             tolerances[i] = 1e-14 * (largest / smallest) ** 2 * size

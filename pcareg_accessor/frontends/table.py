@@ -42,15 +42,18 @@ class Table(ABC):
     def list_columns(self) -> list[Hashable]:
         """Return the labels that an omitted `x` or `y` can imply."""
 
-    @abstractmethod
     def list_dtypes(self, labels: Sequence[Hashable], argument: str) -> list[object]:
-        """Return the columns' dtypes. Errors say that `argument` named them."""
+        """Return the columns' dtypes, or None for each if the library has no categorical one."""
+        return [None] * len(labels)
 
     @abstractmethod
     def read_columns(
         self, labels: Sequence[Hashable], argument: str, convert: Converter | None = None
     ) -> list[Field]:
-        """Return the columns as floats, in order. `convert` replaces the conversion of one."""
+        """Return the columns as floats, in order. Errors say that `argument` named them.
+
+        `convert` is given only for one categorical column, and replaces its conversion.
+        """
 
     @abstractmethod
     def read_labels(

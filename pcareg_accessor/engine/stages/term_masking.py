@@ -4,6 +4,8 @@ They are the regressors that `column_selection` left out, and the terms that a r
 does not identify. This runs last, because the other stages need a finite solution.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..compiler.buffers import MatrixBuffer, get_subbuffer
@@ -62,4 +64,4 @@ def _mask_term(
 
 
 STAGE = Stage(run_stage, get_no_workspace, estimate_cost)
-RANK_DEFICIENT_STAGE = Stage(run_stage, get_no_workspace, lambda _: 0, needs_rank_deficiency=True)
+RANK_DEFICIENT_STAGE = replace(STAGE, needs_rank_deficiency=True)
