@@ -19,6 +19,7 @@ NAMES = [
     "accuracy",
     "features",
     "shapes",
+    "rank",
     "resources",
     "coverage",
     "backtest",

@@ -36,6 +36,15 @@ def make_universe(days, tickers, seed=0):
     return pd.DataFrame(values, make_dates(days), [f"T{t:05d}" for t in range(tickers)])
 
 
+def make_changing_universe(days, tickers, seed=0):
+    """`make_universe`, in which a fifth of the tickers list late and each replaces another."""
+    frame, count = make_universe(days, tickers, seed), tickers // 5
+    is_listed = np.ones(frame.shape, bool)
+    has_changed = np.arange(days)[:, None] >= np.random.default_rng(seed).integers(days, size=count)
+    is_listed[:, :count], is_listed[:, -count:] = has_changed, ~has_changed
+    return frame.where(is_listed)
+
+
 def make_long_frame(days, tickers, k, seed=0):
     """Rows in date order, where each ticker has regressors of its own, and their names."""
     rng = np.random.default_rng(seed)

@@ -175,17 +175,42 @@ def time_pooled_windows():
     return format_rows(workload, times, 181, ["PLSR(3)"], [peer])
 
 
+def build_blas_calls(name, function, *arguments):
+    """A call for each number of BLAS threads, of which the faster is reported."""
+    return {
+        f"{name}, BLAS on {label}": partial(function, *arguments, thread_count)
+        for thread_count, label in ((1, "1 thread"), (2, "2 threads"))
+    }
+
+
 def time_pca_residuals():
-    frame = datasets.make_universe(1260, 500)
-    method, peer = "PCA(15), `resid`", "SciPy's eigh in a loop"
+    frame, method = datasets.make_changing_universe(1260, 640), "PCA(15), `resid`"
+    window, arguments = frame.pcareg.rolling(WINDOW), (np.ascontiguousarray(frame), WINDOW, 15)
+    peers = build_blas_calls("SciPy's eigh in a loop", reference.compute_pca_residuals, *arguments)
     times, results = measure_runtimes(
-        {
-            method: lambda: frame.pcareg.rolling(WINDOW).pca(n_components=15).resid,
-            peer: partial(reference.compute_pca_residuals, frame.to_numpy(), WINDOW, 15),
-        }
+        {method: lambda: window.pca(n_components=15, missing="drop_columns").resid} | peers
     )
-    assert_close(results[method][WINDOW - 1 :], results[peer])
-    return format_rows("1,260 × 500 tickers", times, len(results[peer]), [method], [peer])
+    assert_close(results[method], results[min(peers)])
+    workload = "1,260 × 640 tickers, about 500 at a time"
+    return format_rows(workload, times, len(frame) - WINDOW + 1, [method], peers)
+
+
+def time_neutralisation():
+    frame, xs = datasets.make_long_frame(240, 3000, 3)
+    codes = np.tile(np.random.default_rng(0).integers(25, size=3000), 240)
+    frame, xs = frame.assign(sector=pd.Categorical(codes)), [*xs, "sector"]
+    method, apply = "OLS, `resid`", "statsmodels in groupby.apply"
+    loops = build_blas_calls("lstsq in a loop", reference.neutralise_with_lstsq, frame, "ret", xs)
+    calls = {
+        method: lambda: frame.pcareg.groupby("date").fit(OLS(), "ret", xs).resid,
+        apply: partial(reference.neutralise_with_statsmodels, frame, "ret", xs),
+    }
+    times, results = measure_runtimes(calls | loops)
+    for peer in apply, min(loops):
+        assert_close(results[method], results[peer])
+    workload = "neutralising 240 dates × 3,000 tickers on 3 numbers and 25 sectors"
+    yield from format_rows(workload, times, 240, [method], [apply])
+    yield from format_rows("", times, 240, [method], loops)
 
 
 def time_pairs():
@@ -241,8 +266,8 @@ def time_common_tools():
 ONE_REGRESSOR_SHAPES = [(2520, 1), (5_000_000, 1), (5040, 100), (5040, 3000)]
 WIDE_SHAPES = [(2520, 1, 3), (2520, 1, 5), (5040, 200, 5)]
 OTHER_WORKLOADS = [
-    *(time_many_regressors, time_ridge, time_pooled_windows, time_pca_residuals, time_pairs),
-    *(time_standard_errors, time_common_tools),
+    *(time_many_regressors, time_ridge, time_pooled_windows, time_pca_residuals),
+    *(time_neutralisation, time_pairs, time_standard_errors, time_common_tools),
 ]
 
 

@@ -17,6 +17,7 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsmodels.regression.rolling import RollingOLS
+from threadpoolctl import threadpool_limits
 
 
 def fit_with_numbagg(x, y, window, orthogonal):
@@ -119,14 +120,39 @@ def fit_pooled_with_sklearn(x, y, rows_per_date, window, n):
     return np.array([PLSRegression(n).fit(x[rows], y[rows]).coef_[0] for rows in spans])
 
 
-def compute_pca_residuals(x, window, n):
+def compute_pca_residuals(x, window, n, thread_count):
     """Each window's last residual, from the leading eigenpairs of the rows' Gram matrix."""
-    residuals = []
-    for rows in sliding_window_view(x, window, 0).mT:
-        scaled = (rows - rows.mean(axis=0)) / (scales := rows.std(axis=0))
-        vectors = eigh(scaled @ scaled.T, subset_by_index=[window - n, window - 1])[1]
-        residuals.append((scaled[-1] - vectors @ vectors[-1] @ scaled) * scales)
-    return np.array(residuals)
+    residuals, subset = np.full(x.shape, np.nan), [window - n, window - 1]
+    with threadpool_limits(thread_count):
+        for last in range(window - 1, len(x)):
+            rows = x[last - window + 1 : last + 1]
+            is_complete = ~np.isnan(rows.sum(axis=0))
+            scaled = rows.compress(is_complete, axis=1)
+            scaled -= scaled.mean(axis=0)
+            scaled /= (norms := np.sqrt(np.einsum("ij,ij->j", scaled, scaled)))
+            options = {"subset_by_index": subset, "overwrite_a": True, "check_finite": False}
+            vectors = eigh(scaled @ scaled.T, **options)[1]
+            residuals[last, is_complete] = (scaled[-1] - vectors @ vectors[-1] @ scaled) * norms
+    return residuals
+
+
+def neutralise_with_statsmodels(frame, y, xs):
+    def compute_residuals(rows):
+        return sm.OLS(rows[y], pd.get_dummies(rows[xs], dtype=float)).fit().resid
+
+    return frame.groupby("date", group_keys=False).apply(compute_residuals)
+
+
+def neutralise_with_lstsq(frame, y, xs, thread_count):
+    """The last of `xs` is categorical."""
+    numbers, targets, sectors = frame[xs[:-1]].to_numpy(), frame[y].to_numpy(), frame[xs[-1]].cat
+    codes, indicators = sectors.codes.to_numpy(), np.eye(len(sectors.categories))
+    residuals = np.empty(len(frame))
+    with threadpool_limits(thread_count):
+        for rows in frame.groupby("date").indices.values():
+            design = np.hstack([numbers[rows], indicators[codes[rows]]])
+            residuals[rows] = targets[rows] - design @ np.linalg.lstsq(design, targets[rows])[0]
+    return residuals
 
 
 def compute_hac_errors(x, y, window, maxlags):

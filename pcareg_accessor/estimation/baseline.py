@@ -17,7 +17,8 @@ from ..engine.spec import LAST_SOLVED, BoolArray, Bounds, FloatArray, OffsetArra
 from ..options import track_progress
 from ..validation import emit_warning
 from .estimates import Estimates
-from .problem import Problem
+from .problem import INTERCEPT_LABEL, Problem
+from .subsets import restrict_to_regressors
 lazy from ..engine import driver
 lazy from .dask_executor import DaskExecutor
 
@@ -93,13 +94,11 @@ def fit_statsmodels(
     estimates: Estimates, arguments: Mapping[str, object]
 ) -> linear_model.RegressionResults:
     problem, intercept = estimates.problem, estimates.options.intercept
-    data, terms = problem.data, estimates.terms.rename(None)
     if estimates.options.drops_columns:
-        is_used = estimates.copy_output("is_excluded")[intercept:, 0, 0, 0] == 0
-        used = data.read_regressors()[is_used].reshape(1, -1, data.time_count, data.member_count)
-        data = data._replace(x=(Columns(used, np.zeros(1, np.int32)),), indicator_counts=())
-        terms = terms[[True] * intercept + list(is_used)]
-    sample = extract_sample(data, problem.schedule.bounds, 0, 0, 0)
+        is_used = estimates.copy_output("is_excluded")[intercept:].ravel() == 0
+        problem = restrict_to_regressors(problem, is_used)
+    terms = problem.build_terms(*[INTERCEPT_LABEL] * intercept).rename(None)
+    sample = extract_sample(problem.data, problem.schedule.bounds, 0, 0, 0)
     index = problem.schedule.row_order.index[sample.rows]
     y = pd.Series(sample.y, index, name=problem.labels.series[0])
     design = pd.DataFrame(_build_design(sample.x, intercept), index, terms)

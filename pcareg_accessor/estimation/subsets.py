@@ -1,9 +1,13 @@
-"""Restrict a problem to some of its series, groups or rows."""
+"""Restrict a problem to some of its series, rows or regressors."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
-from ..engine.spec import IndexArray
+import numpy as np
+
+from ..engine.data import Columns
+from ..engine.spec import BoolArray, IndexArray
 from ..windows.schedule import Schedule
 from .problem import Problem
 
@@ -24,3 +28,11 @@ def restrict_to_rows(problem: Problem, rows: IndexArray, schedule: Schedule) -> 
     codes = None if problem.cluster_codes is None else problem.cluster_codes[:, rows]
     labels, data = problem.labels.restrict_rows(rows, schedule), problem.data.select_rows(rows)
     return replace(problem, data=data, schedule=schedule, labels=labels, cluster_codes=codes)
+
+
+def restrict_to_regressors(problem: Problem, is_kept: BoolArray) -> Problem:
+    """Return a problem of one panel on some of its regressors, with any indicators as numbers."""
+    data = problem.data
+    values = data.read_regressors()[is_kept].reshape(1, -1, data.time_count, data.member_count)
+    data = data._replace(x=(Columns(values, np.zeros(1, np.int32)),), indicator_counts=())
+    return replace(problem, data=data, regressors=list(compress(problem.regressors, is_kept)))

@@ -38,10 +38,11 @@ def test_ols_matches_longley_reference():
     np.testing.assert_allclose(actual, certified, rtol=1e-10)
 
 
-def test_tenth_degree_polynomial_is_singular():
+def test_tenth_degree_polynomial_identifies_no_term():
     x = np.linspace(-8.8, -3.1, 82)  # the range of NIST's Filip
     frame = pd.DataFrame({f"x{p}": x**p for p in range(1, 11)}).assign(y=np.sin(x))
-    assert frame.pcareg.fit(OLS(), "y").status == "singular"
+    fit = frame.pcareg.fit(OLS(), "y")
+    assert fit.status == "rank_deficient" and fit.params.isna().all()
 
 
 @parametrize_identified_estimator

@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 
 from pcareg_accessor import OLS, PCR, PLSR, TLS, Ridge, engine
 from pcareg_accessor.engine import jobs, planner, workspace
+from pcareg_accessor.engine.solvers import wide_pca
 from pcareg_accessor.engine.spec import KernelVariant
+from pcareg_accessor.engine.stages import window_rows
+from pcareg_accessor.estimation import programs
 from samples import apply_window, ignore_pcareg_warnings, make_returns, read_attributes
 
 pytestmark = ignore_pcareg_warnings
@@ -32,7 +35,7 @@ def list_declarations(name):
     """Return every STAGE or SOLVER in the engine."""
     modules = pkgutil.walk_packages(engine.__path__, f"{engine.__name__}.")
     namespaces = (vars(importlib.import_module(module.name)) for module in modules)
-    return {namespace[name] for namespace in namespaces if name in namespace}
+    return {value for each in namespaces for key, value in each.items() if key.endswith(name)}
 
 
 def install_guarded_allocator(patch, width, poison, guards):
@@ -57,6 +60,10 @@ def compute_outputs(estimator, row_count, regressor_count, target_count, window)
     """An `estimator` of None means ``pca``."""
     x, y = [f"x{j}" for j in range(regressor_count)], [f"y{t}" for t in range(target_count)]
     frame, rows = make_returns(row_count, x, y, gaps=0.001), np.arange(row_count)
+    if isinstance(estimator, OLS):  # some windows are rank-deficient
+        frame.iloc[:80, 0] = 1.0 + frame.iloc[:80, regressor_count - 1] * (regressor_count > 1)
+    elif "halflife" in window:  # ewm refuses a column that has gaps
+        frame[x] = frame[x].where(np.isfinite(frame[x]), 0.0)
     accessor = apply_window(frame.assign(u=rows % 7, v=rows // 4).pcareg, **window)
     if estimator is None:
         return read_attributes(accessor.pca(x, n_components=1, missing="drop_columns"))
@@ -104,9 +111,19 @@ def test_every_solver_and_stage_stays_in_its_workspace(variant):
         for row_count, window in (90, {"window": 70, "horizon": 3}), (150, {"step": 9}):
             sizes = row_count, variant.k or 3, 3
             executed |= assert_workspace_is_respected(variant, estimator, *sizes, window)
-    assert executed == list_declarations("STAGE") | list_declarations("SOLVER")
+    expected = list_declarations("STAGE") | list_declarations("SOLVER")
+    assert executed == expected - {wide_pca.SOLVER, window_rows.STAGE}
     if not variant.k:  # Lanczos's method starts at 88 regressors for one component
         assert_workspace_is_respected(variant, PCR(1), 130, 96, 1, {"step": 64})
+
+
+@pytest.mark.parametrize(("row_count", "regressor_count"), [(37, 64), (99, 170)])
+def test_row_solver_stays_in_its_workspace(row_count, regressor_count, monkeypatch):
+    arguments = None, row_count + 9, regressor_count, 1, {"window": row_count, "min_periods": 9}
+    executed = assert_workspace_is_respected(KernelVariant(1), *arguments)
+    assert {wide_pca.SOLVER, window_rows.STAGE} <= executed
+    monkeypatch.setattr(programs, "_ROW_SOLVER_RATIO", 2.0)  # the columns are then decomposed
+    assert_workspace_is_respected(KernelVariant(1), None, 90, 64, 1, {"window": 80})
 
 
 @pytest.mark.parametrize("variant", VARIANTS[:3], ids=str)

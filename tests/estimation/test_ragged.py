@@ -9,7 +9,8 @@ from sklearn.decomposition import PCA
 
 import oracles
 import pcareg_accessor.dask  # noqa: F401
-from pcareg_accessor import PCR, PLSR, PcaregWarning, Ridge
+from pcareg_accessor import PCR, PLSR, PCAFit, PcaregWarning, Ridge
+from pcareg_accessor.estimation import programs
 from samples import (
     X,
     apply_window,
@@ -19,6 +20,9 @@ from samples import (
     make_returns,
     parametrize_interface,
 )
+
+# With so few columns, three gaps are over a quarter of them.
+pytestmark = pytest.mark.filterwarnings("ignore:.* of the windows leave out")
 
 DROP = frozendict(missing="drop_columns")
 WINDOWS = [{"window": 25, "min_periods": 20}, {"window": "70D", "halflife": 12}]
@@ -109,6 +113,45 @@ def test_pca_model_matches_svd(k, scale, window):
     options |= {"weights": xr.DataArray(frame["w"]), "feature_dim": "ticker"}
     cube_pca = apply_window(array.pcareg, dim=("time",), **window).pca(**options)
     assert_close(cube_pca.zscore()["ret"], pca.zscore())
+
+
+@pytest.mark.parametrize(
+    ("n_components", "unit", "rank"), [(4, 1, 99), (0.8, 1, 99), (4, 1e8, 99), (6, 1, 3)]
+)
+def test_decomposing_the_rows_matches_svd_and_the_columns(n_components, unit, rank, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(50, rank)) @ rng.normal(size=(rank, 70)) + 1000)
+    frame[0], frame[1] = frame[0] * unit, 5.0
+    frame.iloc[:8, 2] = np.nan
+    options = {"n_components": n_components, "scale": False, **DROP}
+    by_rows = frame.pcareg.rolling(30).pca(**options)
+    monkeypatch.setattr(programs, "_ROW_SOLVER_RATIO", 0.0)
+    by_columns = frame.pcareg.rolling(30).pca(**options)
+    assert by_rows._estimates.options.row_capacity > by_columns._estimates.options.row_capacity
+    assert by_rows.n_components.equals(by_columns.n_components)
+    assert_close(by_rows.x_loadings, by_columns.x_loadings, 1e-9)
+    assert_close(by_rows.x_scores, by_columns.x_scores, 1e-9)
+    for row in range(29, 50):
+        values = frame[row - 29 : row + 1].dropna(axis=1)
+        expected = np.linalg.svdvals(values - values.mean()) ** 2 / 29
+        actual = by_rows.eigenvalues.iloc[row].dropna()
+        np.testing.assert_allclose(actual, expected[: len(actual)], 1e-7)
+        fractions = expected.cumsum() / expected.sum()
+        count = min(n_components, rank) if n_components > 1 else (fractions < 0.8).sum() + 1
+        assert len(actual) == count
+
+
+def test_lanczos_on_the_rows_matches_svd():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        rng.normal(size=(140, 2)) @ rng.normal(size=(2, 230)) + rng.normal(size=(140, 230))
+    )
+    pca = frame.pcareg.rolling(135).pca(n_components=2)
+    assert isinstance(pca, PCAFit) and isinstance(pca.window(139), PCAFit)
+    for row in range(134, 140):
+        scaled, _, scales = oracles.standardise(frame[row - 134 : row + 1].to_numpy(), np.ones(135))
+        vectors = np.linalg.svd(scaled, full_matrices=False)[2][:2]
+        assert_close(pca.resid.iloc[row], (scaled - scaled @ vectors.T @ vectors)[-1] * scales)
 
 
 def test_signs_persist_as_columns_enter_and_leave():

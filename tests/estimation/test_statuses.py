@@ -1,5 +1,7 @@
 """Statuses, and the warnings about them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,7 +54,12 @@ def test_singular_windows_do_not_affect_other_groups(estimator, fault):
         estimator = type(estimator)(3)
     fit = panel.pcareg.groupby("ticker").rolling(20, on="time").fit(estimator, "ret", X)
     assert fit.status[~inside & (number >= 19)].isin(["ok", "weak"]).all()
-    if isinstance(estimator, OLS | TLS):
+    if isinstance(estimator, OLS):
+        assert (fit.status[inside] == "rank_deficient").all()
+        unidentified = ["const", "c"] if fault == "halt" else ["b", "c"]
+        assert (fit.params[inside].isna() == fit.params.columns.isin(unidentified)).all(axis=None)
+        return
+    if isinstance(estimator, TLS):
         assert (fit.status[inside] == "singular").all()
         assert fit.params[inside].isna().all(axis=None)
         return
@@ -210,6 +217,27 @@ def test_no_solved_window_warns_once(call, message):
     with pytest.warns(PcaregWarning, match=message) as caught:
         call(make_returns())
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda w: w.tls("p", X), r"^20% of the windows .*TLS\(\) \(singular\).* concerns 'c'\.$"),
+        (lambda w: w.tls(pairs=[("p", "a"), ("p", "c")]), r"^10% .*singular.* concerns 'c'\.$"),
+        (lambda w: w.ridge("p", "c"), r"^20% .*singular\): no regressor varies.* concerns 'c'\.$"),
+    ],
+)
+def test_many_windows_with_no_answer_warn(call, message):
+    frame = make_returns(219).assign(p=lambda f: f.a + f.c + 0.1 * f.p)
+    with pytest.warns(PcaregWarning) as caught:
+        call(frame.assign(c=frame["c"].mask(np.arange(219) < 59, 0.0)).pcareg.rolling(20))
+    (text,) = (str(each.message) for each in caught if "weak" not in str(each.message))
+    assert re.search(message, text)
+
+
+def test_few_windows_with_no_answer_do_not_warn():
+    frame = make_returns(219).assign(c=lambda f: f["c"].mask(np.arange(219) < 29, 0.0))
+    assert (frame.pcareg.rolling(20).fit(PCR(1), "p", "c").status == "singular").sum() == 10
 
 
 @parametrize_interface

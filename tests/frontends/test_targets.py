@@ -16,6 +16,7 @@ CALLS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.* of the windows leave out")
 @pytest.mark.parametrize("name", CALLS)
 def test_coefficients_equal_those_of_a_table(name):
     frame, options = make_returns(gaps=0.01)[:-1], CALLS[name]

@@ -124,7 +124,10 @@ def clip_outliers(ax: Axes, lines: FloatArray, reference_lines: Iterable[FloatAr
 
 def add_note(ax: Axes, message: str) -> None:
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
-    ax.text(0.99, 0.015, message, transform=ax.transAxes, ha="right", fontsize="x-small", bbox=box)
+    # The method of a 3-D axes would take a third coordinate.
+    Axes.text(
+        ax, 0.99, 0.015, message, transform=ax.transAxes, ha="right", fontsize="x-small", bbox=box
+    )
 
 
 def draw_heat_map(

@@ -76,6 +76,8 @@ def draw_bars(
         handles.append(
             ax.bar(positions, height, width, color=colors[i] if colors else f"C{i % 10}")
         )
+        if len(missing := positions[np.isnan(height)]):  # no bar would look like a value of 0
+            ax.plot(missing, np.zeros(len(missing)), "x", color="#777777", clip_on=False)
         if bands is not None:
             is_infinite = np.isinf(bands[1][i])
             lower, upper = (np.where(is_infinite, np.nan, limit[i]) for limit in bands)
@@ -84,7 +86,9 @@ def draw_bars(
                 ax.axvline(position, color="#999999", linewidth=1.5, linestyle=":")
     ax.axhline(0, color="black", linewidth=0.6)
     style.set_tick_labels(ax.xaxis, list(terms))
-    ax.set(xlabel="term", ylabel="coefficient")
+    ax.set(
+        xlabel="term" + " (×: no estimate)" * bool(np.isnan(heights).any()), ylabel="coefficient"
+    )
     if len(heights) > 1:
         style.add_legend(ax, handles, labels)
 

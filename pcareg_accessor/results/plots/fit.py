@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from ...engine.spec import WEAK, FloatArray
 from ...estimation import components, intervals
 from ...estimation.estimates import Estimates
+from ...estimation.problem import build_index
 from .. import lookup
 from ..base import require_output
 from ..lookup import LabelOrList
@@ -353,11 +354,10 @@ class FitPlots:
         >>> returns.pcareg.fit(TLS(), "Manuf", "Chems").plot.objective().get_xlabel()
         'slope on Chems'
         """
-        terms = self._estimates.problem.build_terms()
-        index = 0 if term is None else lookup.get_label_index(terms, term, "term", "a regressor")
-        return geometry.draw_objective(
-            geometry.GeometryData(self._estimates, "plot.objective()"), index, ax
-        )
+        data = geometry.GeometryData(self._estimates, "plot.objective()")
+        terms, description = build_index(data.names[:-1], "term"), "a regressor with a slope"
+        index = 0 if term is None else lookup.get_label_index(terms, term, "term", description)
+        return geometry.draw_objective(data, index, ax)
 
     def covariance(self, *, ax: Panels | None = None) -> Panels:
         """Plot the covariance matrix of the regressors and the target, and its eigenvectors.

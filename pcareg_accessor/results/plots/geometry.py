@@ -1,5 +1,7 @@
 """Plots of a single fit that show what TLS minimises, and how that differs from OLS."""
 
+from itertools import compress
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +11,10 @@ from mpl_toolkits.mplot3d import Axes3D
 from ...engine.spec import FloatArray
 from ...estimation.baseline import extract_sample
 from ...estimation.covariance import Jackknife
-from ...estimation.estimates import Estimates
+from ...estimation.estimates import Estimates, create_executor
+from ...estimation.subsets import restrict_to_regressors
 from ...estimators import OLS, PCR, TLS
+from ...validation import format_labels
 from .. import lookup
 from ..base import require_output
 from . import axes as style
@@ -21,12 +25,22 @@ _OLS_COLOR, _TLS_COLOR, _AXES_COLOR = OLS.color, TLS.color, PCR.color
 
 
 class GeometryData:
-    """A fit's rows as points, the target last, with the OLS and TLS planes through them."""
+    """A fit's rows as points, the target last, with the OLS and TLS planes through them.
+
+    The regressors that a fit drops, or that add nothing to its rank, are `omitted`.
+    """
 
     def __init__(self, estimates: Estimates, operation: str) -> None:
         problem, estimator = estimates.problem, estimates.estimator
         require_output(estimator, "params", operation)
         lookup.require_single_fit(problem, operation)
+        is_excluded, solution = estimates.compute_outputs(["is_excluded", "solution"])
+        is_omitted = ((is_excluded > 0) & (solution == 0)).ravel()[estimator.intercept :]
+        self.omitted = list(compress(problem.regressors, is_omitted))
+        if is_omitted.all():
+            raise ValueError(f"No regressor varies on these rows, so {operation} has no plane.")
+        if self.omitted:
+            problem = restrict_to_regressors(problem, ~is_omitted)
         _, x, y, weights = extract_sample(problem.data, problem.schedule.bounds, 0, 0, 0)
         if len(y) < 2:
             raise ValueError(f"{operation} needs valid rows, and this fit has {len(y)}.")
@@ -39,12 +53,16 @@ class GeometryData:
             self.covariance = (
                 (self.points.T * fractions) @ self.points / (1 - fractions @ fractions)
             )
-        self._executor = estimates.executor
+        self._executor = create_executor(problem)
         self._tls = estimator if isinstance(estimator, TLS) else TLS(intercept=estimator.intercept)
         # TLS measures distance after dividing each column by its scale, which is 0 with no error.
         options = self._tls.resolve_labels(problem.regressors).build_options(len(self.names) - 1)
         noise = np.append(options.parameters, 1.0)
         self.scales = np.sqrt(np.diag(self.covariance)) if self._tls.scale else noise
+
+    def note_omitted(self, ax: Axes) -> None:
+        if self.omitted:
+            style.add_note(ax, style.escape_label(f"without {format_labels(self.omitted, 4)}"))
 
     def compute_normals(self) -> tuple[FloatArray, FloatArray]:
         """Return the OLS and TLS slopes, each with -1 for the target."""
@@ -82,7 +100,9 @@ def draw_fit(data: GeometryData, ax: Axes | None) -> Axes:
             f"plot.geometry() draws one or two regressors, not {len(data.names) - 1}. Try "
             "plot.objective() or plot.covariance()."
         )
-    return _draw_line(data, ax) if len(data.names) == 2 else _draw_plane(data, ax)
+    panel = _draw_line(data, ax) if len(data.names) == 2 else _draw_plane(data, ax)
+    data.note_omitted(panel)
+    return panel
 
 
 def _draw_line(data: GeometryData, ax: Axes | None) -> Axes:
@@ -186,6 +206,7 @@ def draw_objective(data: GeometryData, index: int, ax: Axes | None) -> Axes:
     ax.set_ylim(bottom=0)
     others = ", with the other slopes at each method's best" if len(ols) > 2 else ""
     ax.set_title(f"The loss for {style.escape_label(data.names[-1])}{others}", fontsize="medium")
+    data.note_omitted(ax)
     ax.legend(fontsize="small")
     return ax
 
@@ -198,4 +219,5 @@ def draw_covariance(data: GeometryData, ax: Panels | None) -> Panels:
     left.set_title("Covariance, in the space where TLS fits", fontsize="medium")
     right.set_title("Eigenvectors: the last is the TLS normal", fontsize="medium")
     right.set_xlabel("eigenvalue")
+    data.note_omitted(left)
     return np.array(axes, object)
