@@ -11,7 +11,12 @@ def write_price_files():
     changes = np.random.default_rng(0).normal(0, 0.01, (len(days), 4))
     changes[:, 1:] += changes[:, :1]
     prices = (1 + pd.DataFrame(changes, days, ["SPY", "AAPL", "GE", "XOM"])).cumprod()
-    prices[["AAPL", "GE"]].assign(XOM=prices["XOM"][90:])[::-1].to_csv("prices.csv")
+    prices[["BAC", "JPM", "WMT"]] = (
+        1 + changes[:, :1] + np.random.default_rng(1).normal(0, 0.01, (len(days), 3))
+    ).cumprod(axis=0)
+    prices.drop(columns="SPY").assign(XOM=prices["XOM"][90:])[::-1].to_csv("prices.csv")
+    sectors = {"AAPL": "Goods", "GE": "Goods", "XOM": "Energy", "BAC": "Banks", "JPM": "Banks"}
+    pd.Series(sectors | {"WMT": "Goods"}, name="sector").to_csv("sectors.csv")
     prices["SPY"][30:].to_csv("spy.csv")
     pd.concat({"Adj Close": prices}, axis=1).rename_axis("Date").to_csv("yfinance.csv")
     percentages = 100 * prices["SPY"][30:].resample("ME").last().pct_change()

@@ -8,6 +8,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import statsmodels.formula.api as smf
 
 import pcareg_accessor
 from price_files import write_price_files
@@ -94,4 +95,7 @@ def test_recipes_match_direct_computations():
     expected = betas.mean() + betas.var() / (betas.var() + variances) * (betas - betas.mean())
     assert_close(names["vasicek"].iloc[-1], expected)
     assert_close(names["factor_betas"]["Mkt-RF"], names["monthly_betas"], 0.01)  # rounded to 0.01%
+    rows = names["panel"].loc[names["panel"].index[-1][0]].dropna(subset=["momentum", "beta"])
+    expected = smf.ols("momentum ~ beta + sector", rows).fit().resid
+    assert_close(names["neutral"][-len(rows) :], expected)
     assert names["premia"].loc["beta", "nobs"] > 20

@@ -55,21 +55,20 @@ def run_engine(data: Data, bounds: Bounds, program: Program) -> Result:
 
 
 def _run_pass(data: Data, bounds: Bounds, program: Program) -> Result:
-    """Testing every value for residues would slow all passes, so the rare one runs twice."""
-    result, may_have_residues = _fit_windows(data, bounds, program)
-    if may_have_residues and (cleaned := remove_residues(data)) is not None:
-        del result
-        return _fit_windows(cleaned, bounds, program)[0]
-    return result
+    """Testing every value for residues would slow all passes, so the rare one starts again."""
+    result = _fit_windows(data, bounds, program, stops_at_residues=True)
+    return result or cast(Result, _fit_windows(remove_residues(data), bounds, program, False))
 
 
-def _fit_windows(data: Data, bounds: Bounds, program: Program) -> tuple[Result, bool]:
+def _fit_windows(
+    data: Data, bounds: Bounds, program: Program, stops_at_residues: bool
+) -> Result | None:
     shape, window_count = data.shape, len(bounds.start)
     result_shape = shape[0], 1 if program.first_target_only else shape[1], window_count
     values = np.empty((len(program.fields), *result_shape))
     statuses = np.empty(result_shape, np.int8) if program.with_statuses else None
     if not (fit_count := shape[0] * shape[1] * window_count):
-        return Result(values, statuses, [0] * STATUS_COUNT), False
+        return Result(values, statuses, [0] * STATUS_COUNT)
     panel_groups = jobs.group_panels(data, program.options.joint)
     group_count = shape[0] if panel_groups is None else int(panel_groups.max()) + 1
     # Two windows are sampled, since either may be the short first window of a group.
@@ -87,9 +86,11 @@ def _fit_windows(data: Data, bounds: Bounds, program: Program) -> tuple[Result, 
     destination = Destination(
         indices, program.fields, values, _NO_STATUSES if statuses is None else statuses
     )
-    counts, may_have_residues = _run_plan(plan, data, bounds, table, tasks, destination, "windows")
+    counts = _run_plan(plan, data, bounds, table, tasks, destination, "windows", stops_at_residues)
+    if counts is None:
+        return None
     counts[OK] = fit_count - sum(counts)
-    return Result(values, statuses, counts), may_have_residues
+    return Result(values, statuses, counts)
 
 
 class _BlockTable(NamedTuple):
@@ -170,8 +171,9 @@ def _run_plan(
     tasks: jobs.Tasks,
     destination: Destination,
     description: str | None = None,
-) -> tuple[list[int], bool]:
-    """Fill the `destination`. Return the count of each status but OK, and the kernel's result."""
+    stops_at_residues: bool = False,
+) -> list[int] | None:
+    """Fill the `destination`. Return the count of each status but OK, or None if it stopped."""
     options, functions = plan.workload.options, (stage.prepare_indices for stage in plan.stages)
     stage_indices = [prepare(data, bounds, options) for prepare in functions if prepare]
     first, second, third = stage_indices + [_NO_STAGE_INDICES] * (3 - len(stage_indices))
@@ -181,19 +183,23 @@ def _run_plan(
     # the closure holds the arrays too.
     inputs = data, _describe_rows(data, bounds, table, plan.workload.target_count)
     workspaces: dict[int, workspace.Workspace] = {}
+    stopped: list[bool] = []  # an Event would take a fiftieth of a small call
 
-    def run_task(task_jobs: IndexArray) -> tuple[OffsetArray, object]:
+    def run_task(task_jobs: IndexArray) -> OffsetArray:
         if (thread := threading.get_ident()) not in workspaces:
             workspaces[thread] = workspace.acquire_workspace(plan.workspace_size)
-        task = kernel.Task(task_jobs, np.zeros(STATUS_COUNT, np.int64), get_cancellation_flag())
-        address = workspaces[thread].address
-        flag = plan.run_jobs(inputs[1], windows, destination, plan.compiled, task, address)
-        return task.status_counts, flag
+        counts, address = np.zeros(STATUS_COUNT, np.int64), workspaces[thread].address
+        task = kernel.Task(task_jobs, counts, get_cancellation_flag(), stops_at_residues)
+        if not stopped and not plan.run_jobs(
+            inputs[1], windows, destination, plan.compiled, task, address
+        ):
+            stopped.append(True)
+        return counts
 
     if tasks.seconds < planner.MINIMUM_THREADED_SECONDS:
-        results = list(map(run_task, tasks.jobs))
+        counts = list(map(run_task, tasks.jobs))
     else:
-        results = run_tasks(
+        counts = run_tasks(
             run_task,
             tasks.jobs,
             description,
@@ -202,5 +208,4 @@ def _run_plan(
         )
     for used in workspaces.values():
         workspace.release_workspace(used)
-    counts, flags = zip(*results, strict=True)
-    return sum(counts[1:], counts[0]).tolist(), any(flags)
+    return None if stopped else sum(counts[1:], counts[0]).tolist()

@@ -78,6 +78,7 @@ class Task(NamedTuple):
     jobs: Annotated[IndexArray, 2]
     status_counts: Annotated[OffsetArray, 1, WRITABLE]  # of every status but OK
     cancelled: Annotated[BoolArray, 1]
+    stops_at_residues: bool
 
 
 def get_workspace_size(workload: Workload, sizes: BufferSizes) -> int:
@@ -98,7 +99,7 @@ def run_jobs(
     task: Task,
     workspace: MatrixBuffer,
 ) -> bool:
-    """Fit the jobs one tile at a time, with a job in each lane. Return ``may_have_residues``."""
+    """Fit the jobs one tile at a time, with a job in each lane. Return whether it finished."""
     sizes, width = program.sizes, get_width(workspace)
     k, q = program.regressor_count, (task.jobs.shape[1] - PANEL) // 2
     product_count, other_count = program.product_count, k + q - program.product_count
@@ -177,17 +178,17 @@ def run_jobs(
         load_jobs(tile, bounds, job, context)
         pending_count = 0
         for step in range(context.step_count):
-            if task.cancelled[0]:
-                return False
             context.step = step
             fit_window(context, aggregator, compiled, bounds, workspace)
+            if task.cancelled[0] or (task.stops_at_residues and moment_layout.may_have_residues):
+                return False
             count_statuses(context, job, task.status_counts)
             buffer_outputs(result, records, q, get_subbuffer(pending, pending_count, 0))
             pending_count += 1
             if pending_count == sizes.write_interval or step == context.step_count - 1:
                 write_outputs(result, tile, job, pending, step + 1 - pending_count, pending_count)
                 pending_count = 0
-    return moment_layout.may_have_residues
+    return True
 
 
 @kernel

@@ -13,12 +13,14 @@ from ..engine.spec import (
     LAST_SOLVED,
     NOT_UNIQUE,
     OK,
+    RANK_DEFICIENT,
     SINGULAR,
     STALE,
     STATUSES,
     TOO_FEW_ROWS,
     WEAK,
     BoolArray,
+    FloatArray,
     SolverOptions,
 )
 from ..estimators import OLS, Estimator, ShrinkageEstimator
@@ -39,6 +41,7 @@ class FirstPass(NamedTuple):
     estimator: Estimator
     options: SolverOptions
     status_counts: list[int] | None  # None if the result is lazy
+    params: FloatArray | None = None  # None unless they are at hand
 
 
 def emit_diagnostics(passes: Sequence[FirstPass]) -> None:
@@ -48,7 +51,7 @@ def emit_diagnostics(passes: Sequence[FirstPass]) -> None:
         return
     failed = missing = weak = dropped = None
     for pair in counted:
-        failed = failed or describe_failed_fits(*pair)
+        failed = failed or describe_failed_fits(*pair) or describe_unidentified_fits(*pair)
         missing = missing or describe_missing_columns(*pair)
         weak = weak or describe_weak_fits(*pair)
         dropped = dropped or describe_dropped_columns(pair[0].problem, pair[0].options)
@@ -79,7 +82,8 @@ def describe_failed_fits(solved: FirstPass, status_counts: list[int]) -> str | N
             has_window = solved.problem.schedule.window is not None
             first = "Lengthen the window" if has_window else "Check for missing values"
             remedy = f"{first}, or {estimator.describe_failure(STATUSES[cause])}."
-        advice = f"a fit needs {options.min_rows} valid rows. {remedy}"
+        extra = ", and more rows than categories" * bool(solved.problem.data.indicator_counts)
+        advice = f"a fit needs {options.min_rows} valid rows{extra}. {remedy}"
     subject = "No window has a solution"
     if solved_count:
         fraction = failed_count / (solved_count + failed_count)
@@ -87,10 +91,27 @@ def describe_failed_fits(solved: FirstPass, status_counts: list[int]) -> str | N
     return f"{subject} for {estimator!r} ({STATUSES[cause]}): {advice}"
 
 
+def describe_unidentified_fits(solved: FirstPass, status_counts: list[int]) -> str | None:
+    """Report rank-deficient windows that identify no slope at all."""
+    solved_count, regressors = sum(status_counts[: LAST_SOLVED + 1]), solved.problem.regressors
+    if solved.params is None or status_counts[RANK_DEFICIENT] <= FAILED_FRACTION * solved_count:
+        return None
+    has_slope = np.zeros(solved.params.shape[1:], bool)
+    for slopes in solved.params[-len(regressors) :]:
+        has_slope |= ~np.isnan(slopes)
+        if (count := solved_count - np.count_nonzero(has_slope)) <= FAILED_FRACTION * solved_count:
+            return None
+    return (
+        f"{count / solved_count:.0%} of the windows that have enough rows identify no slope for "
+        f"{solved.estimator!r} (rank_deficient): each regressor is constant, or a linear "
+        f"combination of the others. Check x. {_name_regressors(solved, RANK_DEFICIENT)}"
+    )
+
+
 def _name_regressors(solved: FirstPass, cause: int) -> str:
     """Name the regressors that OLS does not identify in a sample of the windows, or else all."""
     problem, options, names = solved.problem, solved.options, list[Hashable]()
-    if cause == SINGULAR and not isinstance(solved.estimator, ShrinkageEstimator):
+    if cause != NOT_UNIQUE and not isinstance(solved.estimator, ShrinkageEstimator):
         bounds, shape = programs.get_bounds(problem, options), problem.data.shape
         windows, *series = (
             slice(None, None, math.ceil(size / maximum_count))

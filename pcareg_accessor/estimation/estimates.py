@@ -23,6 +23,7 @@ lazy from .dask_executor import DaskExecutor
 
 # Outputs that cost little more together than alone.
 _COMMON_STATISTICS = frozenset({"nobs", "rsquared", "resid_std", "ssr"})
+_MANY_REGRESSORS = 10  # from which a window's moments cost far more than writing its terms
 # A joint model has these once, for all of its targets.
 _SHARED_OUTPUTS = (outputs.COMPONENT_OUTPUTS | {"is_excluded"}) - {
     "y_loadings",
@@ -42,7 +43,7 @@ def compute_coefficients(problem: Problem, estimator: Estimator) -> Labelled:
     program = programs.build_program(model, ("params",))
     bounds = programs.get_bounds(problem, program.options)
     params, _, status_counts = create_executor(problem).run_engine(program, bounds)
-    emit_diagnostics([FirstPass(problem, estimator, program.options, status_counts)])
+    emit_diagnostics([FirstPass(problem, estimator, program.options, status_counts, params)])
     terms = problem.build_terms(*[INTERCEPT_LABEL] * program.options.intercept)
     return problem.labels.label_array(params, [terms])
 
@@ -94,17 +95,19 @@ class Estimates:
             self.cache_outputs(["status"])
         if self._status_counts is None and not self.problem.is_lazy:
             self._run_passes([], None)
-        return FirstPass(self.problem, self.estimator, self.options, self._status_counts)
+        params = self._cache.get("params")
+        return FirstPass(self.problem, self.estimator, self.options, self._status_counts, params)
 
     def _list_term_outputs(self) -> list[str]:
         """Return what results by row need, if it costs far less now than in a pass of its own."""
-        problem = self.problem
-        if problem.is_lazy:
+        problem, target_count = self.problem, self.problem.data.shape[1]
+        if self.options.drops_columns:
+            by_term = ["solution", "means"] * ("params" in self.estimator.outputs)
+            return ["is_excluded", *by_term] if target_count == 1 and not problem.is_lazy else []
+        is_cheap = problem.schedule.has_many_rows_per_window or target_count == 1
+        if not is_cheap or len(problem.regressors) < _MANY_REGRESSORS or problem.is_lazy:
             return []
-        if self.options.drops_columns and problem.data.shape[1] == 1:
-            return ["is_excluded", *["solution", "means"] * ("params" in self.estimator.outputs)]
-        is_cheap = problem.schedule.has_many_rows_per_window and problem.data.indicator_counts
-        return ["is_excluded", "solution"] if is_cheap else []
+        return ["is_excluded", "solution"] * self.estimator.get_solver().excludes_terms
 
     @property
     def may_be_rank_deficient(self) -> bool:

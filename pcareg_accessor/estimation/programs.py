@@ -33,6 +33,7 @@ class Model(NamedTuple):
     estimator: Estimator
     regressor_count: int
     min_rows: int
+    min_refit_rows: int
     horizon: int
     expires: bool
     row_capacity: int  # the longest window, if the estimator's row solver is to be used; else 0
@@ -51,14 +52,19 @@ def create_model(problem: Problem, estimator: Estimator) -> Model:
             f"A regressor is named {INTERCEPT_LABEL!r}, which is the name of the built-in "
             "intercept. Drop that column (omit add_constant), or rename it if it is not a constant."
         )
-    min_rows = schedule.get_min_rows(estimator.count_parameters(len(regressors)))
+    required_count = len(regressors)
+    if problem.data.indicator_counts and estimator.get_solver().excludes_terms:
+        # A window may lack most categories, so each categorical column counts once.
+        required_count = sum(part.values.shape[1] for part in problem.data.x)
+    parameter_count = estimator.count_parameters(required_count)
+    row_counts = schedule.get_min_rows(parameter_count), parameter_count + 1
     expires = schedule.window is not None and schedule.window.expires
     resolved = estimator.resolve_labels(regressors)
     row_capacity = 0
     if len(regressors) >= _ROW_SOLVER_REGRESSORS and estimator.get_row_solver():
         longest = int((schedule.bounds.end - schedule.bounds.start).max(initial=0))
         row_capacity = longest if longest <= _ROW_SOLVER_RATIO * len(regressors) else 0
-    return Model(resolved, len(regressors), min_rows, schedule.horizon, expires, row_capacity)
+    return Model(resolved, len(regressors), *row_counts, schedule.horizon, expires, row_capacity)
 
 
 def get_bounds(problem: Problem, options: SolverOptions) -> Bounds:
@@ -71,7 +77,7 @@ def get_bounds(problem: Problem, options: SolverOptions) -> Bounds:
 def build_options(model: Model) -> SolverOptions:
     return model.estimator.build_options(model.regressor_count)._replace(
         min_rows=model.min_rows,
-        min_refit_rows=model.estimator.count_parameters(model.regressor_count) + 1,
+        min_refit_rows=model.min_refit_rows,
         horizon=model.horizon,
         expires=model.expires,
         row_capacity=model.row_capacity,

@@ -18,6 +18,7 @@ from ..engine.data import (
 from ..engine.spec import BoolArray, Bounds, FloatArray, IndexArray, OffsetArray, SolverOptions
 from ..validation import format_labels
 from ..windows.row_order import RowOrder, invert_permutation
+from ..windows.schedule import Schedule
 from ..windows.times import format_time
 from .problem import Problem
 lazy from ..engine import scans
@@ -113,8 +114,8 @@ def check_columns_can_enter(
                 raise ValueError(
                     f'With missing="drop_columns", ewm would never use {format_labels(labels, 4)} '
                     "after a missing value, because its windows keep every earlier row. Use "
-                    "rolling(n, halflife=...), with n about five half-lives, so that a column "
-                    "enters once it has n rows."
+                    "rolling(n, halflife=..., min_periods=n // 2), with n about five half-lives, "
+                    "so that a column enters once it has n rows."
                 )
 
 
@@ -152,13 +153,23 @@ def describe_dropped_columns(problem: Problem, options: SolverOptions) -> str | 
     rows = rows[valid[panel, target, rows]]
     presence = _read_presence(data, panel, bounds.order)[rows]
     gap_counts = (presence[-1] & ~presence).sum(axis=1)
-    causes = rows[2 * gap_counts >= gap_counts.max()]
-    last, *dates = map(
-        format_time, row_order.labels[row_order.get_input_rows(np.append(rows[-1], causes[:3]))]
-    )
-    more = f" and {len(causes) - len(dates):,} more" * (len(causes) > len(dates))
+    causes = row_order.get_input_rows(rows[2 * gap_counts >= gap_counts.max()])
     return (
         f"{affected_count / window_count:.0%} of the windows leave out over a quarter of the "
-        f"regressors that their last row has. The first ends on {last}, and most of its gaps are "
-        f"on {', '.join(dates)}{more}. Drop or fill those rows, or use a shorter rolling window."
+        f"regressors that their last row has. {_describe_gaps(problem.schedule, rows[-1:], causes)}"
+    )
+
+
+def _describe_gaps(schedule: Schedule, last_sorted_row: IndexArray, causes: IndexArray) -> str:
+    row_order, groups = schedule.row_order, schedule.row_order.groups
+    last_row, labels = row_order.get_input_rows(last_sorted_row), row_order.labels[causes].unique()
+    subject = "The first"
+    if groups is not None:
+        subject += f" is in the group {format_labels(groups.keys[groups.codes[last_row]])}, and"
+    listed = ", ".join(map(format_time, labels[:3]))
+    more = f" and {len(labels) - 3:,} more" * (len(labels) > 3)
+    return (
+        f"{subject} ends on the row {format_time(row_order.labels[last_row[0]])}. Most of its gaps "
+        f"are on {listed}{more}. Drop or fill those rows"
+        f"{', or use a shorter rolling window' * (not schedule.is_full_sample)}."
     )

@@ -74,6 +74,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         intercept : bool, default True
             Whether to fit the term ``const``.
         pairs : list of (target, regressor) labels or "all", optional
@@ -132,6 +133,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         intercept : bool, default True
             Whether to fit the term ``const``.
         error_ratio : float or mapping, default 1.0
@@ -188,6 +190,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         n_components : int, float or "cv"
             A count; a fraction of the regressors' variance to reach; or the count with the least
             held-out error. The last two are selected in each window.
@@ -245,6 +248,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         n_components : int, float or "cv"
             A count; a fraction of the regressors' variance to reach; or the count with the least
             held-out error. The last two are selected in each window.
@@ -304,6 +308,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         penalty : float or "gcv", default "gcv"
             The amount added to the diagonal of the regressors' correlation matrix. "gcv" selects
             it in each window.
@@ -361,6 +366,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         cov_type : {"jackknife", "nonrobust", "HC0", "HAC", "cluster"}, default "jackknife"
             The covariance estimator. All but the first are for OLS only, and equal statsmodels'.
         cov_kwds : dict, optional
@@ -416,6 +422,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         n_components : int or float
             A count, or a fraction of the variance to reach.
         scale : bool, default True
@@ -468,6 +475,7 @@ class EstimatorMethods[Coefficients, FitType, ComparisonType]:
         x : label, list, dict, array, or pandas or xarray object, optional
             The regressors: labels, data that are matched by time, or a dict of either by term, in
             which a DataFrame has a column for each target. By default, every unused column.
+            A categorical one becomes indicators, and is never implied.
         n_components : int, float or "cv", optional
             For PCR and PLSR. With one regressor they equal OLS, and are omitted.
         estimators : mapping of names to estimators or fits, optional

@@ -16,6 +16,7 @@ from ..windows.row_order import RowOrder
 from ..windows.schedule import Schedule, create_schedule
 from . import time_search
 from .alignment import Aligner
+from .categories import check_indicators
 from .dimensions import (
     PAIR_DIM,
     TARGET_DIM,
@@ -30,7 +31,6 @@ from .table import Field, Table, count_indicators
 from .variables import Methods, Variables, build_overlap_error, check_distinct
 
 SLOPE_LABEL = "slope"  # the regressor of any pair
-_WORKSPACE_MATRICES = 9  # about how many a thread holds, each of the term count squared
 
 
 def build_problem(
@@ -73,7 +73,8 @@ def build_problem(
     clusters = _encode_clusters(table, methods.cluster_labels, dimensions)
     problem = Problem(data, terms, schedule, source.create_labels(description), clusters, validate)
     if data.indicator_counts:
-        _check_indicators(problem, variables)
+        check_distinct(terms, "x")
+        check_indicators(problem, [pair for i in variables.inputs for pair in i.encodings.items()])
     drops_columns = methods.drops_columns
     if validate and not is_paired:
         check_regressors(problem, bool(targets), drops_columns)
@@ -93,19 +94,6 @@ def _read_regressors(aligner: Aligner, y: Field, variables: Variables) -> list[F
             _check_overlap(aligner.table, fields, variables.targets)
         x += fields
     return x
-
-
-def _check_indicators(problem: Problem, variables: Variables) -> None:
-    check_distinct(problem.regressors, "x")
-    encodings = (pair for item in variables.inputs for pair in item.encodings.items())
-    term, encoding = max(encodings, key=lambda pair: pair[1].term_count)
-    term_count, (panel_count, target_count, _) = len(problem.regressors), problem.data.shape
-    fit_count = 0 if problem.is_lazy else panel_count * target_count * len(problem.schedule)
-    check_memory(
-        8 * term_count * (fit_count + _WORKSPACE_MATRICES * term_count),
-        f"A fit with the {len(encoding.categories):,} categories of {term!r}",
-        "Merge some of them, or solve fewer rows with at= or step=.",
-    )
 
 
 def _read_weights(aligner: Aligner, variables: Variables, others: Sequence[Field]) -> list[Field]:

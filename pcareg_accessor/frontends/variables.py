@@ -196,6 +196,11 @@ def _list_dtypes(table: Table, item: Input) -> list[object]:
     if data is None:
         return table.list_dtypes(item.labels, "x")
     if isinstance(data, pd.DataFrame):
+        if item.is_by_target and any(isinstance(d, pd.CategoricalDtype) for d in data.dtypes):
+            raise TypeError(
+                f"x[{item.terms[0]!r}] has a column for each target, so it cannot be categorical. "
+                "Use a long frame with groupby, or convert numbers with .astype(float)."
+            )
         return FrameTable(data).list_dtypes(item.labels, "x")
     if isinstance(data, xr.Dataset):
         return [data.variables[label].dtype for label in item.labels]
@@ -237,6 +242,8 @@ def _list_inputs(table: Table, x: Regressors) -> list[Input]:
     if isinstance(x, np.ndarray) and _holds_values(table, x):
         terms: list[Hashable] = [f"x{j + 1}" for j in range(x.shape[1] if x.ndim > 1 else 1)]
         return [Input(terms, terms, x)]
+    if isinstance(x, pd.Categorical):
+        raise TypeError("A Categorical has no name or index for x. Wrap it in a Series.")
     if isinstance(x, Mapping):
         return [describe_values(term, values, f"x[{term!r}]") for term, values in x.items()]
     inputs, items = [], _list_items(x, "x")

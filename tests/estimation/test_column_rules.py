@@ -150,10 +150,12 @@ def test_windows_that_leave_out_many_columns_warn():
     frame = make_returns(200, X)
     frame.iloc[[100, 101], :3] = np.nan
     first, second, third = (time.date() for time in frame.index[100:103])
-    message = f"^10% of the windows leave out .* ends on {third}, .* on {first}, {second}\\. Drop"
+    message = f"^10% of the windows leave out .* row {third}\\. .* on {first}, {second}\\. Drop"
     with pytest.warns(PcaregWarning, match=message) as caught:
         frame.iloc[::-1].pcareg.rolling(20).pcr(["p", "q"], X, n_components=2, **DROP)
     assert len(caught) == 1
+    with pytest.warns(PcaregWarning, match=f"^50% .* group 'B', .* on {first}, .*those rows\\.$"):
+        frame.pcareg.groupby(np.repeat(["A", "B"], [90, 110])).pca(X, n_components=2, **DROP)
     frame.pcareg.rolling(8).pca(X, n_components=2, **DROP)
     frame.drop(frame.index[100:102]).pcareg.rolling(20).pca(X, n_components=2, **DROP)
     frame.pcareg.rolling(20).pca([*X[1:], "p"], n_components=2, **DROP)  # a quarter exactly

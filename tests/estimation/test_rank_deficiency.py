@@ -160,6 +160,7 @@ def test_full_rank_windows_do_not_change_beside_deficient_ones():
         np.testing.assert_array_equal(actual, expected)
 
 
+@ignore_pcareg_warnings
 @given(st.integers(0, 10**6), st.integers(1, 3), st.booleans(), st.sampled_from([0, 1, 1000]))
 def test_random_dependences_match_pinv(seed, dependent_count, intercept, level):
     rng = np.random.default_rng(seed)
@@ -186,6 +187,7 @@ def test_dependence_with_a_small_part_is_found_in_any_order(part):
         assert_close(fit.resid, expected.resid, 1e-5)
 
 
+@ignore_pcareg_warnings
 def test_only_own_rows_have_residuals_under_at():
     frame = make_returns().assign(twin=lambda f: 2 * f.a).iloc[::-1]
     fit, expected = (
@@ -229,7 +231,8 @@ def test_comparison_checks_and_scores_the_identified_terms(monkeypatch):
     assert np.isfinite(comparison.scores["turnover"]).all()
     assert comparison.plot.errors().has_data()
     twins = make_returns().assign(twin=lambda f: 2 * f.a)
-    scores = twins.pcareg.compare("p", ["a", "twin"], **options).scores
+    with pytest.warns(PcaregWarning, match="100% .* identify no slope"):
+        scores = twins.pcareg.compare("p", ["a", "twin"], **options).scores
     assert_close(scores.loc["ols", "rsquared"], twins["p"].corr(twins["a"]) ** 2)
 
     class BiasedOLS(sm.OLS):
@@ -271,11 +274,14 @@ def test_event_dummy_that_decays_to_underflow_is_constant():
 
 
 RATES = np.random.default_rng(0).uniform(1, 1.5, 91)
+PEGGED_RETURNS = pd.Series(1.95583 / RATES * RATES).pct_change()[1:].to_numpy()
 ROUNDED_COLUMNS = {
     "cash": (pd.Series(100 * 1.0001 ** np.arange(91)).pct_change()[1:].to_numpy(), 1e-4),
+    "cash in percent": (100 * pd.Series(1.0001 ** np.arange(91)).pct_change()[1:].to_numpy(), 0.01),
+    "pegged in percent": (100 * PEGGED_RETURNS, 0.0),
     "pegged level": ((1.95583 / RATES * RATES)[1:], 1.95583),
-    "pegged": (pd.Series(1.95583 / RATES * RATES).pct_change()[1:].to_numpy(), 0.0),
-    "pegged log": (np.log1p(pd.Series(1.95583 / RATES * RATES).pct_change()[1:].to_numpy()), 0.0),
+    "pegged": (PEGGED_RETURNS, 0.0),
+    "pegged log": (np.log1p(PEGGED_RETURNS), 0.0),
 }
 
 
@@ -293,7 +299,9 @@ def test_regressor_constant_to_rounding_is_constant(estimator, name):
         np.testing.assert_allclose(actual, expected, 1e-7, 1e-9)
 
 
-@pytest.mark.parametrize(("level", "unit"), [(0, 1e-16), (0, 1e-40), (1e-17, 1e-18), (1e6, 0.01)])
+@pytest.mark.parametrize(
+    ("level", "unit"), [(0, 1e-13), (0, 1e-16), (0, 1e-40), (1e-17, 1e-18), (1e6, 0.01)]
+)
 def test_small_variation_that_is_real_stays(level, unit):
     frame = make_returns().assign(c=lambda f: f.c.clip(0))
     expected = frame.pcareg.rolling(30).ols("p", X)[X]

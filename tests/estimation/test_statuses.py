@@ -224,6 +224,8 @@ def test_no_solved_window_warns_once(call, message):
     [
         (lambda w: w.tls("p", X), r"^20% of the windows .*TLS\(\) \(singular\).* concerns 'c'\.$"),
         (lambda w: w.tls(pairs=[("p", "a"), ("p", "c")]), r"^10% .*singular.* concerns 'c'\.$"),
+        (lambda w: w.ols("p", "c"), r"^20% .*no slope .*rank_deficient.* concerns 'c'\.$"),
+        (lambda w: w.fit(OLS(), pairs=[("p", "c")]), r"^20% .*no slope .* concerns 'c'\.$"),
         (lambda w: w.ridge("p", "c"), r"^20% .*singular\): no regressor varies.* concerns 'c'\.$"),
     ],
 )

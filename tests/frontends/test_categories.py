@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 import xarray as xr
 
 import pcareg_accessor.dask  # noqa: F401
-from pcareg_accessor import OLS, PCR, PLSR, Ridge, limits
+from pcareg_accessor import OLS, PCR, PLSR, PcaregWarning, Ridge, limits
 from samples import assert_close, ignore_pcareg_warnings, make_returns, read_attributes
 
 SECTORS = pd.CategoricalDtype(["Retail", "Energy", "Health", "Unused"])
@@ -112,7 +112,27 @@ def test_new_rows_are_matched_by_label():
     new, params = pd.DataFrame({"a": 2.0, "sector": sectors}), fit.params
     expected = params["const"] + 2 * params["a"] + np.array([params.iloc[3], 0, *[np.nan] * 3])
     for data in new, new.astype({"sector": "category"}), dict(new.items()):
-        assert_close(fit.predict(data), expected)
+        with pytest.warns(PcaregWarning, match="'sector' has 'Unknown', which count as missing"):
+            assert_close(fit.predict(data), expected)
+
+
+def test_a_baseline_with_no_row_warns():
+    frame = make_frame().query("sector != 'Retail'")
+    with pytest.warns(PcaregWarning, match="No row has 'Retail'.*remove_unused_categories"):
+        frame.pcareg.ols("p", ["a", "sector"])
+    used = frame["sector"].cat.remove_unused_categories()
+    assert frame.pcareg.ols("p", ["a", used]).notna().all()
+
+
+def test_absent_categories_need_no_rows():
+    sizes, codes = [200, 30, 5], np.r_[np.arange(200) % 60, np.arange(30) % 5, :5]
+    panel = make_returns(235).assign(
+        group=np.repeat([0, 1, 2], sizes), sector=pd.Categorical(codes)
+    )
+    fit = panel.pcareg.groupby("group").fit(OLS(), "p", "sector")
+    assert fit.status.tolist() == ["ok", "rank_deficient", "too_few_rows"]
+    expected = panel["p"] - panel.groupby(["group", "sector"])["p"].transform("mean")
+    assert_close(fit.resid, expected.where(panel["group"] < 2))
 
 
 def test_comparison_and_statsmodels_read_the_indicators():
@@ -133,10 +153,16 @@ def test_errors_name_the_column_and_the_remedy(monkeypatch):
     frame = make_frame()
     with pytest.raises(TypeError, match=r"'sector' is not numeric.*astype\(\"category\"\)"):
         frame.astype({"sector": str}).pcareg.ols("p", "sector")
-    with pytest.raises(ValueError, match=r"'one' has 1 categories.*Omit it"):
+    with pytest.raises(ValueError, match=r"'one' has too few categories.*Omit it"):
         frame.assign(one=pd.Categorical(["all"] * 90)).pcareg.ols("p", ["a", "one"])
     with pytest.raises(ValueError, match=r"'sector\[Energy\]'.* more than once"):
         add_indicators(frame).pcareg.ols("p", ["sector", TERMS[0]])
+    with pytest.raises(TypeError, match=r"x\['s'\] has a column for each target.*groupby"):
+        frame.pcareg.ols("p", {"s": pd.DataFrame({"p": frame["sector"]})})
+    with pytest.raises(TypeError, match="Only x can be categorical"):
+        frame.pcareg.ols(pairs=[("p", "sector")])
+    with pytest.raises(TypeError, match="Wrap it in a Series"):
+        frame.pcareg.ols("p", frame["sector"].array)
     lazy = dd.from_pandas(frame.astype({"sector": str}), npartitions=2)
     lazy = lazy.astype({"sector": "category"})
     with pytest.raises(ValueError, match=r"categories of 'sector' are unknown.*categorize"):

@@ -36,7 +36,8 @@ def factorise_independent_columns(
 ) -> tuple[Factorisation, MatrixBuffer]:
     """Return the factorisation, and the remaining workspace.
 
-    Its `lower` and `inflation` may be unset, unless `needs_inverse` or some lane lacks full rank.
+    Its `lower` and `inflation` may be unset, unless `needs_inverse` or columns that vary are
+    collinear.
     """
     factors, workspace = allocate_buffer(workspace, n, n)
     lower, workspace = allocate_buffer(workspace, n, n)
@@ -44,8 +45,12 @@ def factorise_independent_columns(
     diagonal, workspace = allocate_buffer(workspace, 1, n)
     copy_symmetric(correlation, factors, n)
     rank, determinant = factorise_ldl(factors, n)
+    varying_count = 0.0
+    for i in range(n):
+        varying_count += correlation[i, i]
     # No inflation exceeds the reciprocal of the determinant.
-    if needs_inverse or reduce_any((rank < n) | (determinant * MAXIMUM_VARIANCE_INFLATION < 1.0)):
+    may_be_collinear = (rank < varying_count) | (determinant * MAXIMUM_VARIANCE_INFLATION < 1.0)
+    if needs_inverse or reduce_any(may_be_collinear):
         factorisation = Factorisation(factors, lower, inflation, rank)
         rank = _drop_inflated_columns(correlation, factorisation, diagonal, n)
     return Factorisation(factors, lower, inflation, rank), workspace

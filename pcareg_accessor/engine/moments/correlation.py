@@ -9,7 +9,7 @@ from ..compiler.jit import inlined, kernel
 from ..compiler.signatures import Reference
 from ..compiler.simd import FloatVector, Mask, maximum, minimum, reduce_any, sqrt, where
 from ..linalg.dense import dot, multiply_symmetric
-from ..rounding import MAXIMUM_RELATIVE_DEVIATION, ROUNDING_ERROR
+from ..rounding import MAXIMUM_RELATIVE_DEVIATION, RETURN_ERROR, ROUNDING_ERROR
 from ..spec import OutputLayout
 from .state import HEADER_SIZE, VARIANCE_DIVISOR, WEIGHT, MomentLayout
 
@@ -59,7 +59,7 @@ def allocate_correlation(
 def standardise_moments(window: Reference[WindowCorrelation], intercept: bool) -> None:
     k, moments, columns, correlation = window.k, window.moments, window.columns, window.correlation
     offset, has_small_variance = HEADER_SIZE, False
-    rounding_squares = 2 * ROUNDING_ERROR**2 * moments[VARIANCE_DIVISOR]
+    rounding_squares = 2 * RETURN_ERROR**2 * moments[VARIANCE_DIVISOR]
     for column in range(k + window.q):
         earlier_count = min(column, window.moment_layout.k)
         columns[MEAN, column] = mean = moments[offset] + moments[offset + 1]
@@ -98,11 +98,11 @@ def _clear_rounded_columns(window: Reference[WindowCorrelation], intercept: bool
         size, squares = abs(anchor + shift), moments[offset - 1]
         deviation = sqrt(squares / moments[VARIANCE_DIVISOR])
         # Moments cannot tell residues about 0 from data in tiny units, so the driver tests values.
-        if reduce_any(
-            (size <= ROUNDING_ERROR) & (deviation > 0.0) & (deviation <= 2 * ROUNDING_ERROR)
-        ):
+        if reduce_any((deviation > 0.0) & (size + deviation <= 2 * RETURN_ERROR)):
             moment_layout.may_have_residues = True
-        limit = minimum(ROUNDING_ERROR * maximum(size, 1.0), MAXIMUM_RELATIVE_DEVIATION * size)
+        limit = minimum(
+            maximum(ROUNDING_ERROR * size, RETURN_ERROR), MAXIMUM_RELATIVE_DEVIATION * size
+        )
         is_constant = (squares < moments[VARIANCE_DIVISOR] * limit * limit) & intercept
         if moment_layout.decay_rate > 0:
             # The rows on which it was last nonzero, as an event dummy was, may have underflowed.

@@ -10,10 +10,10 @@ from ..linalg.rank import (
     get_factorisation_size,
 )
 from ..moments.correlation import INVERSE_NORM, MEAN, WindowCorrelation
-from ..moments.state import WEIGHT
+from ..moments.state import COUNT, WEIGHT
 from ..outputs import MODEL_DF, SLOPES, STATUS
 from ..program import Solver
-from ..spec import OK, RANK_DEFICIENT, SolverOptions
+from ..spec import OK, RANK_DEFICIENT, TOO_FEW_ROWS, SolverOptions
 
 
 def get_workspace_size(k: int, q: int, options: SolverOptions) -> int:
@@ -35,8 +35,11 @@ def solve(
     k, correlation = window.k, window.correlation
     factorisation, workspace = factorise_independent_columns(correlation, k, False, workspace)
     is_deficient = factorisation.rank < k
+    # The minimum row count allows for absent categories, so a fit may leave no residual.
+    has_residuals = window.moments[COUNT] > factorisation.rank + int(options.intercept)
+    status = where(has_residuals, where(is_deficient, RANK_DEFICIENT, OK), TOO_FEW_ROWS)
     for t in range(window.q):
-        outputs[t, STATUS] = where(is_deficient, RANK_DEFICIENT, OK)
+        outputs[t, STATUS] = status
         outputs[t, MODEL_DF] = factorisation.rank
         for j in range(k):
             outputs[t, SLOPES + j] = correlation[k + t, j]

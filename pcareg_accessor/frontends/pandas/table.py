@@ -156,9 +156,11 @@ def convert_to_floats(values: np.ndarray | ExtensionArray, label: Hashable) -> F
     example = (unreadable if len(unreadable) else present).iloc[0]
     advice = (
         "Convert it with pd.to_numeric, or omit it by naming y and x. A column of dates goes in "
-        "on= or the index, and one of tickers in groupby. For an indicator of each value, convert "
-        'it with .astype("category") and name it in x.'
+        "on= or the index, and one of tickers in groupby. For an indicator of each value, name it "
+        'in x after .astype("category"), or under xarray as (dim, pd.Categorical(values)).'
     )
+    if isinstance(values, pd.Categorical):
+        advice = "Only x can be categorical. Name y and x, or pass it to groupby."
     if isinstance(example, str):
         advice = next(
             (text for pattern, text in _TEXT_ADVICE if re.fullmatch(pattern, example.strip())),
