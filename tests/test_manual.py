@@ -7,6 +7,7 @@ import re
 import runpy
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
@@ -95,7 +96,7 @@ def test_recipes_match_direct_computations():
     expected = betas.mean() + betas.var() / (betas.var() + variances) * (betas - betas.mean())
     assert_close(names["vasicek"].iloc[-1], expected)
     assert_close(names["factor_betas"]["Mkt-RF"], names["monthly_betas"], 0.01)  # rounded to 0.01%
-    rows = names["panel"].loc[names["panel"].index[-1][0]].dropna(subset=["momentum", "beta"])
-    expected = smf.ols("momentum ~ beta + sector", rows).fit().resid
-    assert_close(names["neutral"][-len(rows) :], expected)
+    month = pd.Period("2022-06")
+    expected = smf.ols("momentum ~ beta + sector", names["panel"].loc[month]).fit().resid
+    assert_close(names["neutral"].loc[month], expected)
     assert names["premia"].loc["beta", "nobs"] > 20

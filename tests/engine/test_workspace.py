@@ -117,7 +117,7 @@ def test_every_solver_and_stage_stays_in_its_workspace(variant):
         assert_workspace_is_respected(variant, PCR(1), 130, 96, 1, {"step": 64})
 
 
-@pytest.mark.parametrize(("row_count", "regressor_count"), [(37, 64), (99, 170)])
+@pytest.mark.parametrize(("row_count", "regressor_count"), [(37, 64), (90, 170)])
 def test_row_solver_stays_in_its_workspace(row_count, regressor_count, monkeypatch):
     arguments = None, row_count + 9, regressor_count, 1, {"window": row_count, "min_periods": 9}
     executed = assert_workspace_is_respected(KernelVariant(1), *arguments)

@@ -26,6 +26,8 @@ from samples import (
     read_attributes,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* identify no slope")
+
 REGRESSORS = [*X, "event"]
 WINDOWS = [
     {"window": 20, "min_periods": 14},
@@ -160,7 +162,6 @@ def test_full_rank_windows_do_not_change_beside_deficient_ones():
         np.testing.assert_array_equal(actual, expected)
 
 
-@ignore_pcareg_warnings
 @given(st.integers(0, 10**6), st.integers(1, 3), st.booleans(), st.sampled_from([0, 1, 1000]))
 def test_random_dependences_match_pinv(seed, dependent_count, intercept, level):
     rng = np.random.default_rng(seed)
@@ -187,7 +188,6 @@ def test_dependence_with_a_small_part_is_found_in_any_order(part):
         assert_close(fit.resid, expected.resid, 1e-5)
 
 
-@ignore_pcareg_warnings
 def test_only_own_rows_have_residuals_under_at():
     frame = make_returns().assign(twin=lambda f: 2 * f.a).iloc[::-1]
     fit, expected = (
