@@ -102,8 +102,7 @@ def build_program(
 ) -> Program:
     with_components = not outputs.COMPONENT_OUTPUTS.isdisjoint(names)
     options = build_options(model)._replace(
-        with_components=with_components,
-        with_covariance="cov_params" in names,
+        with_components=with_components, with_covariance="cov_params" in names
     )
     if covariance is not None:
         options = options._replace(

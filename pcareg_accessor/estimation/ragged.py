@@ -1,5 +1,6 @@
 """The rules of ``missing="drop_columns"`` that look beyond one window's rows."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -8,13 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..engine.data import (
-    Columns,
-    Data,
-    convert_to_slice,
-    find_sorted_valid_rows,
-    take_along,
-)
+from ..engine.data import Columns, Data, convert_to_slice, find_sorted_valid_rows, take_along
 from ..engine.spec import BoolArray, Bounds, FloatArray, IndexArray, OffsetArray, SolverOptions
 from ..validation import format_labels
 from ..windows.row_order import RowOrder, invert_permutation
@@ -60,7 +55,8 @@ def _exclude_sparse_rows(problem: Problem) -> Problem:
         return problem
     values = np.where(is_sparse, np.nan, 1.0 if data.weights is None else data.weights.gather())
     weights = Columns(values, np.arange(data.shape[0], dtype=np.int32) % len(values))
-    return replace(problem, data=data._replace(weights=weights, weights_are_mask=not data.weights))
+    masked = data._replace(weights=weights, weights_are_mask=data.weights is None)
+    return replace(problem, data=masked)
 
 
 def _count_values(values: FloatArray) -> OffsetArray:
@@ -124,13 +120,11 @@ def describe_dropped_columns(problem: Problem, options: SolverOptions) -> str | 
     data, bounds, row_order = problem.data, problem.schedule.bounds, problem.schedule.row_order
     if not (options.drops_columns and _has_gaps(data)):
         return None
-    steps = [slice(None, None, -(-size // _SAMPLED_SERIES)) for size in data.shape[:2]]
+    steps = [slice(None, None, math.ceil(size / _SAMPLED_SERIES)) for size in data.shape[:2]]
     data = data.select_series(steps[0], slice(None) if options.joint else steps[1])
     valid = find_sorted_valid_rows(data, bounds.order, options)
-    counts, last_gaps = (
-        np.empty((len(bounds.end), 2), np.int32),
-        np.empty(len(problem.regressors), np.int32),
-    )
+    counts = np.empty((len(bounds.end), 2), np.int32)
+    last_gaps = np.empty(len(problem.regressors), np.int32)
     ticks = np.arange(len(row_order)) if row_order.times is None else row_order.times.ticks
     window_count, affected_count, examples = 0, 0, []
     for panel, target in product(*map(range, valid.shape[:2])):
@@ -139,10 +133,8 @@ def describe_dropped_columns(problem: Problem, options: SolverOptions) -> str | 
         totals = np.append(0, flags.cumsum())
         is_solved = totals[bounds.end] - totals[bounds.start] >= options.min_rows
         affected = np.flatnonzero(is_solved & (counts[:, 1] > _COLUMN_FRACTION * counts[:, 0]))
-        window_count, affected_count = (
-            window_count + is_solved.sum(),
-            affected_count + len(affected),
-        )
+        window_count += np.count_nonzero(is_solved)
+        affected_count += len(affected)
         if len(affected):
             ends = ticks[row_order.get_input_rows(bounds.end[affected] - 1)]
             examples.append((ends.min(), panel, target, affected[ends.argmin()]))
