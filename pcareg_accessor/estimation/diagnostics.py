@@ -28,7 +28,7 @@ from ..validation import emit_warning, format_labels
 from ..windows.times import format_time
 from . import programs
 from .problem import Problem
-from .ragged import describe_dropped_columns
+from .ragged import describe_dropped_columns, has_gaps
 lazy from ..engine import driver, scans
 
 WEAK_FRACTION = FAILED_FRACTION = 0.05
@@ -161,7 +161,7 @@ def describe_missing_columns(solved: FirstPass, status_counts: list[int]) -> str
         or not isinstance(estimator, ShrinkageEstimator)
         or options.drops_columns
         or problem.labels.is_paired
-        or all(np.isfinite(part.values).all() for part in problem.data.x)
+        or not has_gaps(problem.data)
     ):
         return None
     bounds, row_order = problem.schedule.bounds, problem.schedule.row_order

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from .covariance import CovarianceEstimator
 from .diagnostics import FirstPass, emit_diagnostics
 from .executors import Executor, GroupOrder, MemoryExecutor, Outputs
 from .problem import INTERCEPT_LABEL, Labelled, Problem
+from .ragged import has_gaps
 lazy from ..engine import signs
 lazy from .dask_executor import DaskExecutor
 
@@ -102,12 +104,18 @@ class Estimates:
         """Return what results by row need, if it costs far less now than in a pass of its own."""
         problem, target_count = self.problem, self.problem.data.shape[1]
         if self.options.drops_columns:
-            by_term = ["solution", "means"] * ("params" in self.estimator.outputs)
+            by_term = ["solution", "means"] * (
+                "params" in self.estimator.outputs and self.may_have_gaps
+            )
             return ["is_excluded", *by_term] if target_count == 1 and not problem.is_lazy else []
         is_cheap = problem.schedule.has_many_rows_per_window or target_count == 1
         if not is_cheap or len(problem.regressors) < _MANY_REGRESSORS or problem.is_lazy:
             return []
         return ["is_excluded", "solution"] * self.estimator.get_solver().excludes_terms
+
+    @cached_property
+    def may_have_gaps(self) -> bool:
+        return self.problem.is_lazy or has_gaps(self.problem.data)
 
     @property
     def may_be_rank_deficient(self) -> bool:

@@ -139,8 +139,11 @@ class MeanFillingPredictor(DroppedColumnPredictor):
         return total
 
 
-def create_predictor(estimates: Estimates, fills_gaps: bool = True) -> Predictor:
-    if estimates.options.drops_columns:
+def create_predictor(
+    estimates: Estimates, fills_gaps: bool = True, is_new: bool = False
+) -> Predictor:
+    """If `is_new`, it is for other rows than those that the fit was given."""
+    if estimates.options.drops_columns and (is_new or estimates.may_have_gaps):
         return MeanFillingPredictor() if fills_gaps else DroppedColumnPredictor()
     return RankDeficientPredictor() if estimates.may_be_rank_deficient else Predictor()
 

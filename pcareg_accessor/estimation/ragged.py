@@ -86,7 +86,8 @@ def _read_presence(data: Data, panel: int, order: IndexArray | None) -> BoolArra
     return np.ascontiguousarray(flags) if order is None else flags.take(order, axis=0)
 
 
-def _has_gaps(data: Data) -> bool:
+def has_gaps(data: Data) -> bool:
+    """Return whether some regressor lacks a value. The data must be in memory."""
     return all(data.shape) and not all(np.isfinite(part.values).all() for part in data.x)
 
 
@@ -94,7 +95,7 @@ def check_columns_can_enter(
     regressors: Sequence[Hashable], data: Data, bounds: Bounds, options: SolverOptions
 ) -> None:
     """Under ``ewm``, refuse a regressor that has a value on a valid row after one that lacks it."""
-    if not (options.drops_columns and options.expires and len(bounds.end) and _has_gaps(data)):
+    if not (options.drops_columns and options.expires and len(bounds.end) and has_gaps(data)):
         return
     valid = find_sorted_valid_rows(data, bounds.order, options)
     # Each window starts at its group's first row, and the next one that ends after a row holds it.
@@ -118,7 +119,7 @@ def check_columns_can_enter(
 def describe_dropped_columns(problem: Problem, options: SolverOptions) -> str | None:
     """Report windows that leave out many regressors which they end with, in a few series."""
     data, bounds, row_order = problem.data, problem.schedule.bounds, problem.schedule.row_order
-    if not (options.drops_columns and _has_gaps(data)):
+    if not (options.drops_columns and has_gaps(data)):
         return None
     steps = [slice(None, None, math.ceil(size / _SAMPLED_SERIES)) for size in data.shape[:2]]
     data = data.select_series(steps[0], slice(None) if options.joint else steps[1])

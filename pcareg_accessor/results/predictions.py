@@ -16,7 +16,7 @@ class RowResults[ByTerm, ByWindow, ByRow](ResultBase[ByTerm, ByWindow, ByRow]):
         self, name: str, mapping: RowMapping, labels: Labels, by_row: bool, is_new: bool = False
     ) -> ByRow:
         """If `is_new`, the rows are not those that the fit was given."""
-        predictor = create_predictor(self._estimates, name not in ("fittedvalues", "resid"))
+        predictor = create_predictor(self._estimates, name not in ("fittedvalues", "resid"), is_new)
         functions: dict[str, ArrayFunction] = {
             "fittedvalues": predictor.compute_predictions,
             "predicted": predictor.compute_predictions,
