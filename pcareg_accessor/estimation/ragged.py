@@ -134,7 +134,7 @@ def describe_dropped_columns(problem: Problem, options: SolverOptions) -> str | 
         totals = np.append(0, flags.cumsum())
         is_solved = totals[bounds.end] - totals[bounds.start] >= options.min_rows
         affected = np.flatnonzero(is_solved & (counts[:, 1] > _COLUMN_FRACTION * counts[:, 0]))
-        window_count += np.count_nonzero(is_solved)
+        window_count += int(is_solved.sum())
         affected_count += len(affected)
         if len(affected):
             ends = ticks[row_order.get_input_rows(bounds.end[affected] - 1)]

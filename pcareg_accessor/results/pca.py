@@ -50,10 +50,8 @@ class PCAFit[ByTerm = AnyTable, ByWindow = AnyArray | float | str, ByRow = AnyAr
         function = _ROW_FUNCTIONS[name]
         inputs = [*projection.OUTPUTS, *self._estimates.mask_outputs]
         if name == "zscore":
-            function, inputs = (
-                partial(prediction.compute_zscores, function),
-                ["column_resid_std", *inputs],
-            )
+            function = partial(prediction.compute_zscores, function)
+            inputs.insert(0, "column_resid_std")
         values = prediction.evaluate_rows(self._estimates, function, mapping, inputs)
         terms = self._problem.build_terms()
         return cast(ByRow, labels.label_array(values, [terms], name, by_row=by_row))
