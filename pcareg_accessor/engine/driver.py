@@ -183,16 +183,15 @@ def _run_plan(
     # the closure holds the arrays too.
     inputs = data, _describe_rows(data, bounds, table, plan.workload.target_count)
     workspaces: dict[int, workspace.Workspace] = {}
-    stopped: list[bool] = []  # an Event would take a fiftieth of a small call
+    stopped: list[bool] = []  # not empty once a task has stopped early
 
     def run_task(task_jobs: IndexArray) -> OffsetArray:
         if (thread := threading.get_ident()) not in workspaces:
             workspaces[thread] = workspace.acquire_workspace(plan.workspace_size)
         counts, address = np.zeros(STATUS_COUNT, np.int64), workspaces[thread].address
         task = kernel.Task(task_jobs, counts, get_cancellation_flag(), stops_at_residues)
-        if not stopped and not plan.run_jobs(
-            inputs[1], windows, destination, plan.compiled, task, address
-        ):
+        arguments = inputs[1], windows, destination, plan.compiled, task, address
+        if not stopped and not plan.run_jobs(*arguments):
             stopped.append(True)
         return counts
 

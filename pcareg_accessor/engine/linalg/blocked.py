@@ -11,17 +11,19 @@ def compute_gram_matrix(rows: MatrixBuffer, n: int, length: int, out: MatrixBuff
     """Write the products of `n` rows with each other. A block at the edge repeats a row."""
     for i0 in range(0, n, 4):
         i1, i2, i3 = min(i0 + 1, n - 1), min(i0 + 2, n - 1), min(i0 + 3, n - 1)
-        for j0 in range(0, i3 + 1, 2):
-            j1 = min(j0 + 1, n - 1)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
-            for c in range(length):
-                a, b = rows[j0, c], rows[j1, c]
-                a0, b0 = a0 + a * rows[i0, c], b0 + b * rows[i0, c]
-                a1, b1 = a1 + a * rows[i1, c], b1 + b * rows[i1, c]
-                a2, b2 = a2 + a * rows[i2, c], b2 + b * rows[i2, c]
-                a3, b3 = a3 + a * rows[i3, c], b3 + b * rows[i3, c]
+        for j0 in range(0, i3 + 1, 3):
+            j1, j2 = min(j0 + 1, n - 1), min(j0 + 2, n - 1)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = 0.0
+            for m in range(length):
+                a, b, c = rows[j0, m], rows[j1, m], rows[j2, m]
+                r0, r1, r2, r3 = rows[i0, m], rows[i1, m], rows[i2, m], rows[i3, m]
+                a0, b0, c0 = a0 + a * r0, b0 + b * r0, c0 + c * r0
+                a1, b1, c1 = a1 + a * r1, b1 + b * r1, c1 + c * r1
+                a2, b2, c2 = a2 + a * r2, b2 + b * r2, c2 + c * r2
+                a3, b3, c3 = a3 + a * r3, b3 + b * r3, c3 + c * r3
             out[i0, j0], out[i1, j0], out[i2, j0], out[i3, j0] = a0, a1, a2, a3
             out[i0, j1], out[i1, j1], out[i2, j1], out[i3, j1] = b0, b1, b2, b3
+            out[i0, j2], out[i1, j2], out[i2, j2], out[i3, j2] = c0, c1, c2, c3
 
 
 @reassociated
