@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import linalg
 lazy from statsmodels.regression import linear_model
 
+from ..engine.batches import FULL_SLICE
 from ..engine.data import Columns, Data, convert_to_slice, encode_indicators, is_valid_weight
 from ..engine.program import Program
 from ..engine.spec import LAST_SOLVED, BoolArray, Bounds, FloatArray, OffsetArray
@@ -204,19 +206,17 @@ def _check_fits(
     A term that is NaN in `expected` is not identified, so statsmodels' value is arbitrary.
     """
     intercept = len(expected) > data.regressor_count
-    params, tolerances = np.empty_like(expected), np.empty(expected.shape[1])
+    params, tolerances = np.zeros_like(expected), np.empty(expected.shape[1])
     for i in track_progress(range(len(tolerances)), description):
         _, x, y, weights = extract_sample(data, bounds, *(int(axis[i]) for axis in windows))
-        model = _build_model(y, _build_design(x, intercept), weights, intercept)
+        design = _build_design(x, intercept)
+        columns = _select_basis(design) if np.isnan(expected[:, i]).any() else FULL_SLICE
+        model = _build_model(y, design[:, columns], weights, intercept)
         # statsmodels warns of a low rank on price levels; the difference shows its error.
         with _WARNING_FILTER_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
-            params[:, i] = model.fit().params
-        rank = len(expected)
-        if np.isnan(expected[:, i]).any():  # the identified terms do not depend on a null space
-            norms = np.linalg.norm(model.wexog, axis=0)
-            rank = max(np.linalg.matrix_rank(model.wexog / np.where(norms > 0, norms, 1.0)), 1)
-        largest, smallest = model.wexog_singular_values[[0, rank - 1]]
+            params[columns, i] = model.fit().params
+        largest, smallest = model.wexog_singular_values[[0, -1]]
         with np.errstate(all="ignore"):
             size = max(np.linalg.norm(model.wendog) / largest, abs(params[:, i]).max())
             tolerances[i] = 1e-14 * (largest / smallest) ** 2 * size
@@ -224,6 +224,14 @@ def _check_fits(
     differences, sizes = (np.fmax.reduce(abs(v), initial=0) for v in (params - expected, params))
     ratios = differences / np.maximum(sizes, np.finfo(float).tiny)
     return params, ratios, (ratios > WARNING_THRESHOLD) & (differences > tolerances)
+
+
+def _select_basis(design: FloatArray) -> OffsetArray:
+    """Return independent columns. statsmodels can take a null direction's rounding for signal."""
+    norms = np.linalg.norm(design, axis=0)
+    scaled = design / np.where(norms > 0, norms, 1.0)
+    pivots = linalg.qr(scaled, mode="r", pivoting=True)[1]
+    return np.sort(pivots[: max(np.linalg.matrix_rank(scaled), 1)]).astype(np.int64)
 
 
 def _check_chunk(program: Program, fraction: float, bounds: Bounds, data: Data) -> FloatArray:

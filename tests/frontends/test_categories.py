@@ -143,6 +143,15 @@ def test_comparison_and_statsmodels_read_the_indicators():
     pd.testing.assert_series_equal(fit.to_statsmodels().params, fit.params, check_names=False)
 
 
+def test_statsmodels_agrees_where_many_categories_are_absent():
+    rng = np.random.default_rng(0)
+    panel = make_returns(6000).assign(
+        group=np.arange(6000) // 300, sector=pd.Categorical(rng.integers(110, size=6000))
+    )
+    window = panel.pcareg.groupby("group")
+    assert window.compare("p", ["a", "sector"], estimators={}, check="all").statsmodels_gap < 1e-10
+
+
 def test_a_categorical_column_is_never_implied():
     frame = make_frame()[["p", "a", "sector"]]
     assert frame.pcareg.ols("p").index.tolist() == ["const", "a"]
