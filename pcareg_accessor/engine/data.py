@@ -135,15 +135,12 @@ class Data(NamedTuple):
         for part, count in self.iterate_x():
             values = replace_infinities(part.gather())
             for j in range(count or values.shape[1]):
-                column = encode_indicators(values, [j]) if count else values[:, j : j + 1]
+                column = _indicate_categories(values, [j]) if count else values[:, j : j + 1]
                 yield self.flatten_rows(column)
 
     def read_regressors(self) -> FloatArray:
         """Return (regressor, panel or 1, 1, row), with NaN in place of infinities."""
-        parts = [
-            encode_indicators(part.gather(), range(count)) if count else part.gather()
-            for part, count in self.iterate_x()
-        ]
+        parts = [expand_codes(part.gather(), count) for part, count in self.iterate_x()]
         parts = [self.flatten_rows(values).swapaxes(0, 1) for values in parts]
         if len(parts) > 1:
             shape = max(part.shape[1] for part in parts), self.shape[2]
@@ -151,8 +148,13 @@ class Data(NamedTuple):
         return replace_infinities(parts[0])[:, :, np.newaxis]
 
 
-def encode_indicators(codes: FloatArray, categories: Sequence[int]) -> FloatArray:
-    """Expand axis 1 of `codes` to an indicator of each category, with NaN for a missing code."""
+def expand_codes(values: FloatArray, indicator_count: int) -> FloatArray:
+    """Return a part of `x` with each of its regressors along axis 1."""
+    return _indicate_categories(values, range(indicator_count)) if indicator_count else values
+
+
+def _indicate_categories(codes: FloatArray, categories: Sequence[int]) -> FloatArray:
+    """Return an indicator of each category along axis 1, with NaN for a missing code."""
     return (codes == np.reshape(categories, (-1, *[1] * (codes.ndim - 2)))) + 0.0 * codes
 
 

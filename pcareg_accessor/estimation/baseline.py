@@ -13,7 +13,7 @@ lazy from scipy import linalg
 lazy from statsmodels.regression import linear_model
 
 from ..engine.batches import FULL_SLICE
-from ..engine.data import Columns, Data, convert_to_slice, encode_indicators, is_valid_weight
+from ..engine.data import Columns, Data, convert_to_slice, expand_codes, is_valid_weight
 from ..engine.program import Program
 from ..engine.spec import LAST_SOLVED, BoolArray, Bounds, FloatArray, OffsetArray
 from ..options import track_progress
@@ -54,12 +54,7 @@ def extract_sample(
         shape = len(values), data.time_count, data.member_count
         return np.broadcast_to(values, shape)[:, times, members]
 
-    parts = [
-        encode_indicators(read_columns(part)[np.newaxis], range(count))[0]
-        if count
-        else read_columns(part)
-        for part, count in data.iterate_x()
-    ]
+    parts = [expand_codes(read_columns(p)[np.newaxis], count)[0] for p, count in data.iterate_x()]
     x = np.concatenate(parts).T
     (y,), weights = read_columns(data.y, slice(target, target + 1)), None
     valid = np.isfinite(y) & np.isfinite(x).all(axis=1)

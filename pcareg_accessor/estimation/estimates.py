@@ -89,12 +89,10 @@ class Estimates:
 
     def solve(self) -> FirstPass:
         """Run the first pass, which counts the statuses and caches the main outputs."""
-        if "status" not in self._cache:
-            self.cache_outputs([*self.estimator.main_outputs, "status", *self._list_term_outputs()])
-        if "status" not in self._cache:
-            self.cache_outputs([*self.estimator.main_outputs, "status"])
-        if "status" not in self._cache:
-            self.cache_outputs(["status"])
+        main_outputs = [*self.estimator.main_outputs, "status"]
+        for names in [*main_outputs, *self._list_term_outputs()], main_outputs, ["status"]:
+            if "status" not in self._cache:  # the earlier requests did not fit
+                self.cache_outputs(names)
         if self._status_counts is None and not self.problem.is_lazy:
             self._run_passes([], None)
         params = self._cache.get("params")
@@ -102,16 +100,18 @@ class Estimates:
 
     def _list_term_outputs(self) -> list[str]:
         """Return what results by row need, if it costs far less now than in a pass of its own."""
-        problem, target_count = self.problem, self.problem.data.shape[1]
-        if self.options.drops_columns:
-            by_term = ["solution", "means"] * (
-                "params" in self.estimator.outputs and self.may_have_gaps
-            )
-            return ["is_excluded", *by_term] if target_count == 1 and not problem.is_lazy else []
-        is_cheap = problem.schedule.has_many_rows_per_window or target_count == 1
-        if not is_cheap or len(problem.regressors) < _MANY_REGRESSORS or problem.is_lazy:
+        problem, drops_columns = self.problem, self.options.drops_columns
+        has_one_target = problem.data.shape[1] == 1
+        if problem.is_lazy or (drops_columns and not has_one_target):
             return []
-        return ["is_excluded", "solution"] * self.estimator.get_solver().excludes_terms
+        if drops_columns:
+            predicts_across_gaps = "params" in self.estimator.outputs and self.may_have_gaps
+            return ["is_excluded", "solution", "means"] if predicts_across_gaps else ["is_excluded"]
+        if len(problem.regressors) < _MANY_REGRESSORS:
+            return []
+        is_cheap = has_one_target or problem.schedule.has_many_rows_per_window
+        excludes_terms = self.estimator.get_solver().excludes_terms
+        return ["is_excluded", "solution"] if is_cheap and excludes_terms else []
 
     @cached_property
     def may_have_gaps(self) -> bool:

@@ -2,7 +2,7 @@
 
 from ..compiler.buffers import MatrixBuffer, get_subbuffer
 from ..compiler.jit import inlined, kernel, reassociated
-from ..compiler.simd import FloatVector, maximum, where
+from ..compiler.simd import FloatVector, maximum, sqrt, where
 
 # A regressor is collinear if its entry on the inverse correlation matrix's diagonal exceeds this.
 MAXIMUM_VARIANCE_INFLATION = 1e10
@@ -20,6 +20,13 @@ def dot(a: MatrixBuffer, b: MatrixBuffer, n: int) -> FloatVector:
 def add_multiple(out: MatrixBuffer, factor: FloatVector, vector: MatrixBuffer, n: int) -> None:
     for i in range(n):
         out[i] += factor * vector[i]
+
+
+@kernel
+def normalise_vector(vector: MatrixBuffer, n: int) -> None:
+    inverse = 1.0 / sqrt(dot(vector, vector, n))
+    for j in range(n):
+        vector[j] *= inverse
 
 
 @reassociated

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..compiler.buffers import MatrixBuffer, allocate_buffer, get_subbuffer
 from ..compiler.jit import inlined, kernel
-from ..compiler.simd import FloatVector, Mask, maximum, minimum, reduce_any, sqrt, where
+from ..compiler.simd import FloatVector, Mask, maximum, minimum, reduce_any, where
 from . import lanczos, tridiagonal
-from .dense import add_multiple, copy_symmetric, dot
+from .dense import add_multiple, copy_symmetric, dot, normalise_vector
 from .jacobi import diagonalise_matrix
 
 # Relative to `compute_error_scale`, an eigenvalue below NULL_TOLERANCE counts as 0, and two that
@@ -163,9 +163,7 @@ def _compute_by_tridiagonalisation(
         for earlier in range(rank):
             other = get_subbuffer(out.vectors, earlier, 0)
             add_multiple(vector, -dot(vector, other, n), other, n)
-        inverse = 1.0 / sqrt(dot(vector, vector, n))
-        for j in range(n):
-            vector[j] *= inverse
+        normalise_vector(vector, n)
         error_scale = compute_error_scale(vector, out.column_norms, n)
         explained += value
         next_value = tridiagonal.compute_eigenvalue(band, size, rank + 1, value)

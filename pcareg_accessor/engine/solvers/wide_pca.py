@@ -12,7 +12,7 @@ from ..compiler.signatures import Reference
 from ..compiler.simd import FloatVector, Mask, reduce_any, reduce_maximum, sqrt, where
 from ..linalg import eigen
 from ..linalg.blocked import combine_rows, compute_gram_matrix
-from ..linalg.dense import dot
+from ..linalg.dense import dot, normalise_vector
 from ..linalg.eigen import Spectrum, allocate_spectrum, compute_eigenpairs, orient_vector
 from ..moments.correlation import INVERSE_NORM, MEAN, WindowCorrelation, compute_column_scales
 from ..program import Solver
@@ -127,10 +127,7 @@ def _decompose_rows(
         explained, used_count = explained + out.values[used_count], used_count + 1
     combine_rows(vectors, values, used_count, n, column_count, out.vectors)
     for a in range(used_count):
-        vector = get_subbuffer(out.vectors, a, 0)
-        inverse = 1.0 / sqrt(dot(vector, vector, column_count))
-        for j in range(column_count):
-            vector[j] *= inverse
+        normalise_vector(get_subbuffer(out.vectors, a, 0), column_count)
     return True
 
 
